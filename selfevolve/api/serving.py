@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from selfevolve.api.promotion import Location, opened
-from selfevolve.archive.database import locate
+from selfevolve.archive.location import locate
 from selfevolve.core.errors import unknown
 from selfevolve.deploy.champion import Champion
 from selfevolve.deploy.errors import missing_extra

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from filelock import Timeout
 from sqlalchemy import Select, Table, and_, func, select
 
+from selfevolve.archive.columns import total
 from selfevolve.archive.database import Database
 from selfevolve.archive.schema import calls, candidates, experiments, lineage, measurements, rollouts, runs, verdicts
 
@@ -14,15 +14,6 @@ Row = dict[str, Any]
 
 def one(database: Database, table: Table, **key: Any) -> Row | None:
     return next(iter(database.read(select(table).filter_by(**key).limit(1))), None)
-
-
-def is_held(database: Database, lock: str) -> bool:
-    """Whether some thread or process is at the work that has this lock."""
-    try:
-        with database.lock(lock).acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
 
 
 def all_experiments(database: Database, name: str | None = None) -> list[Row]:
@@ -43,7 +34,7 @@ def judged_runs(database: Database, *, of: Collection[str] = (), nominees: bool 
 
 def latest_calls(database: Database, experiment: str) -> list[Row]:
     """For each run of it that has made a call: their number, their bill, and the id of the last."""
-    totals = func.count().label("calls"), func.total(calls.c.usd).label("usd"), func.max(calls.c.id).label("last")
+    totals = func.count().label("calls"), total(calls.c.usd).label("usd"), func.max(calls.c.id).label("last")
     return database.read(select(calls.c.run, *totals).where(calls.c.experiment == experiment).group_by(calls.c.run))
 
 

@@ -81,8 +81,8 @@ class RunJournal:
     def searched(self) -> None:
         """Drops what remains of an earlier, longer search by this run, as one with a larger share of `max_usd`."""
         table = schema.rejections
-        with self._database.transaction() as connection:
-            connection.execute(delete(table).where(table.c.run == self._run, table.c.position >= self._rejections))
+        surplus = delete(table).where(table.c.run == self._run, table.c.position >= self._rejections)
+        self._database.write(lambda connection: connection.execute(surplus))
 
     def flush(self) -> None:
         rows, self._rows, self._flushed = self._rows, defaultdict(list), time.monotonic()

@@ -4,8 +4,9 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 
+from selfevolve.archive.columns import total
 from selfevolve.archive.database import Database
 from selfevolve.archive.schema import calls
 
@@ -15,7 +16,7 @@ _FIND = (
     .order_by(calls.c.id)
     .limit(1)
 )
-_ADD = insert(calls)
+_ADD = insert(calls).returning(calls.c.id)
 _AMEND = update(calls).where(calls.c.id == bindparam("entry"))
 
 
@@ -29,30 +30,26 @@ class Ledger:
         return (rows[0]["response"], rows[0]["seconds"]) if rows else None
 
     def add(self, values: Mapping[str, Any]) -> int:
-        with self._database.transaction() as connection:
-            return connection.execute(_ADD, {**values, "created": time.time()}).lastrowid
+        row = {**values, "created": time.time()}
+        return int(self._database.write(lambda connection: connection.execute(_ADD, row).scalar_one()))
 
     def amend(self, entry: int, values: Mapping[str, Any]) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(_AMEND, {**values, "entry": entry})
+        self._database.write(lambda connection: connection.execute(_AMEND, {**values, "entry": entry}))
 
     def void(self, entry: int) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(delete(calls).where(calls.c.id == entry))
+        self._database.write(lambda connection: connection.execute(delete(calls).where(calls.c.id == entry)))
 
     def billed_since(self, moment: float, experiments: Collection[str]) -> float:
-        query = select(func.total(calls.c.usd).label("usd")).where(calls.c.experiment.in_(experiments))
+        query = select(total(calls.c.usd).label("usd")).where(calls.c.experiment.in_(experiments))
         return float(self._database.read(query.where(calls.c.created >= moment))[0]["usd"])
 
     def forget_replies(self, experiment: str) -> None:
         """Keeps only the bill, of calls that will never be replayed."""
-        with self._database.transaction() as connection:
-            connection.execute(
-                update(calls).where(calls.c.experiment == experiment).values(request=None, response=None)
-            )
+        forget = update(calls).where(calls.c.experiment == experiment).values(request=None, response=None)
+        self._database.write(lambda connection: connection.execute(forget))
 
     def billed(self, experiment: str) -> dict[str, float]:
         """Dollars by run, over every time that the experiment was started."""
-        total = func.sum(calls.c.usd).label("usd")
-        query = select(calls.c.run, total).where(calls.c.experiment == experiment).group_by(calls.c.run)
+        usd = total(calls.c.usd).label("usd")
+        query = select(calls.c.run, usd).where(calls.c.experiment == experiment).group_by(calls.c.run)
         return {row["run"]: row["usd"] for row in self._database.read(query)}

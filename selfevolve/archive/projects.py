@@ -4,8 +4,9 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, and_, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, case, delete, func, select, update
 
+from selfevolve.archive.columns import total
 from selfevolve.archive.database import Database
 from selfevolve.archive.schema import choices, outputs, project_rows, ratings
 
@@ -29,20 +30,26 @@ class ProjectStore:
 
     def append(self, table: Table, **values: Any) -> int:
         """Adds a row under the next `number`, and gives that."""
+        stamp = {"project": self._project, "created": time.time()}
         last = select(func.coalesce(func.max(table.c.number), 0)).filter_by(project=self._project).scalar_subquery()
-        statement = insert(table).values(project=self._project, number=last + 1, created=time.time(), **values)
-        with self.database.transaction() as connection:
-            return int(connection.execute(statement.returning(table.c.number)).scalar_one())
+        add = self.database.insert(table).values(number=last + 1, **stamp, **values).on_conflict_do_nothing()
+
+        def work(connection: Connection) -> int:
+            number = connection.scalar(select(table.c.number).filter_by(**stamp, run=values.get("run")))
+            while number is None:  # Another process can take the number first.
+                number = connection.scalar(add.returning(table.c.number))
+            return int(number)
+
+        return self.database.write(work)
 
     def amend(self, table: Table, key: Mapping[str, Any], **values: Any) -> bool:
         """Whether a row had that key."""
-        with self.database.transaction() as connection:
-            statement = update(table).filter_by(project=self._project, **key).values(**values)
-            return bool(connection.execute(statement).rowcount)
+        statement = update(table).filter_by(project=self._project, **key).values(**values)
+        return bool(self.database.write(lambda connection: connection.execute(statement).rowcount))
 
     def remove(self, table: Table, **key: Any) -> None:
-        with self.database.transaction() as connection:
-            connection.execute(delete(table).filter_by(project=self._project, **key))
+        statement = delete(table).filter_by(project=self._project, **key)
+        self.database.write(lambda connection: connection.execute(statement))
 
     def drawn(self, limit: int, split: str | None = None) -> list[Row]:
         """The first rows in the random order."""
@@ -57,7 +64,7 @@ class ProjectStore:
     def tallies(self, version: int) -> list[Row]:
         """For each split: the version's `outputs`, the `failed`, the `reviewed`, and their `usd`."""
         counts = {"outputs": outputs.c.row, "failed": outputs.c.failure, "reviewed": ratings.c.row}
-        query = select(outputs.c.split, func.total(outputs.c.usd).label("usd"))
+        query = select(outputs.c.split, total(outputs.c.usd).label("usd"))
         query = query.add_columns(*(func.count(column).label(name) for name, column in counts.items()))
         return self.database.read(self._of_version(query, version).group_by(outputs.c.split))
 
@@ -77,10 +84,11 @@ class ProjectStore:
     def pairs(self, before: int, after: int) -> list[Row]:
         """The rows that both versions answered, in the random order, with any choice between their answers."""
         old, new = outputs.alias(), outputs.alias()
+        is_in_order = old.c.answer < new.c.answer
         chosen = and_(
             _same_row(choices, old),
-            choices.c.first == func.min(old.c.answer, new.c.answer),
-            choices.c.second == func.max(old.c.answer, new.c.answer),
+            choices.c.first == case((is_in_order, old.c.answer), else_=new.c.answer),
+            choices.c.second == case((is_in_order, new.c.answer), else_=old.c.answer),
         )
         query = (
             select(old.c.row, old.c.split, old.c.answer.label("before"), new.c.answer.label("after"))

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, Index, MetaData, Table
 
-REVISION = "0003"
+from selfevolve.archive.columns import JSON, Double, Integer, String, Text
+
+REVISION = "0004"
 metadata = MetaData()
 
 
@@ -17,7 +19,7 @@ experiments = Table(
     metadata,
     _key("id"),
     Column("name", String),
-    Column("config", JSON),
+    Column("config", JSON()),
     Column("created", Double),
 )
 runs = Table(
@@ -33,7 +35,7 @@ runs = Table(
     Column("candidate", String, index=True),
     Column("validation", Double),
     Column("nominee", Boolean),
-    Column("cost", JSON),
+    Column("cost", JSON()),
     Column("updated", Double),
 )
 # A priced call is written before it is sent, at its reservation. It has a response once it has finished.
@@ -46,22 +48,22 @@ calls = Table(
     Column("run", String),
     Column("role", String),
     Column("model", String),
-    Column("request", JSON),
-    Column("response", JSON(none_as_null=True)),
+    Column("request", JSON()),
+    Column("response", JSON()),
     Column("tokens", Integer),
     Column("usd", Double),
     Column("seconds", Double),
     Column("created", Double),
     Index("ix_calls_bill", "experiment", "run", "usd"),
 )
-candidates = Table("candidates", metadata, _key("id"), Column("components", JSON))
+candidates = Table("candidates", metadata, _key("id"), Column("components", JSON()))
 # Two runs can reach one candidate by different paths, so parents belong to the run.
 lineage = Table(
     "lineage",
     metadata,
     _key("candidate"),
     _key("run"),
-    Column("parents", JSON),
+    Column("parents", JSON()),
     Column("proposed_by", String),
     Column("created", Double),
 )
@@ -82,13 +84,13 @@ rollouts = Table(
     _key("candidate"),
     _key("example"),
     Column("split", String),
-    Column("outputs", JSON),
-    Column("trace", JSON),
+    Column("outputs", JSON()),
+    Column("trace", JSON()),
     Column("failure", Text),
     Column("tokens", Integer),
     Column("usd", Double),
     Column("seconds", Double),
-    Column("calls", JSON),
+    Column("calls", JSON()),
 )
 # `rival` is empty for a score, and names the other candidate for a preference.
 measurements = Table(
@@ -103,7 +105,7 @@ measurements = Table(
     Column("preference", Double),
     Column("feedback", Text),
     Column("confidence", Double),
-    Column("parts", JSON),
+    Column("parts", JSON()),
 )
 verdicts = Table(
     "verdicts",
@@ -121,9 +123,17 @@ verdicts = Table(
     Column("outcome", String),
 )
 holdout_looks = Table("holdout_looks", metadata, _key("holdout"), _key("candidate"))
+# Used only on PostgreSQL: see `advisory.py`.
+locks = Table(
+    "locks",
+    metadata,
+    Column("key", Integer, primary_key=True, autoincrement=False),
+    Column("holder", String),
+    Column("server_started", Double),
+)
 
 # Named by their content: one candidate has another bundle for each endpoint that it was scored on.
-bundles = Table("bundles", metadata, _key("id"), Column("content", JSON))
+bundles = Table("bundles", metadata, _key("id"), Column("content", JSON()))
 # A finished run's incumbent, with all that the gate needs to know of it.
 contenders = Table(
     "contenders",
@@ -135,7 +145,7 @@ contenders = Table(
     Column("bundle", String),
     Column("baseline", String),
     Column("baseline_bundle", String),
-    Column("evidence", JSON),
+    Column("evidence", JSON()),
     Column("created", Double),
 )
 # An agent's highest version is its champion. Triggers refuse every update and deletion.
@@ -153,8 +163,8 @@ promotions = Table(
     Column("reason", Text),
     Column("forced", Boolean),
     Column("automatic", Boolean),
-    Column("evidence", JSON(none_as_null=True)),
-    Column("objections", JSON),
+    Column("evidence", JSON()),
+    Column("objections", JSON()),
     Column("created", Double),
 )
 # Served requests. Their text is null where the server was told not to store any.
@@ -167,10 +177,10 @@ traces = Table(
     Column("version", Integer),
     Column("candidate", String),
     Column("status", String),
-    Column("inputs", JSON(none_as_null=True)),
-    Column("outputs", JSON(none_as_null=True)),
-    Column("steps", JSON(none_as_null=True)),
-    Column("error", JSON(none_as_null=True)),
+    Column("inputs", JSON()),
+    Column("outputs", JSON()),
+    Column("steps", JSON()),
+    Column("error", JSON()),
     Column("size", Integer),
     Column("tokens", Integer),
     Column("usd", Double),
@@ -185,8 +195,8 @@ feedback = Table(
     metadata,
     _key("trace"),
     Column("score", Double),
-    Column("correction", JSON(none_as_null=True)),
-    Column("comment", JSON(none_as_null=True)),
+    Column("correction", JSON()),
+    Column("comment", JSON()),
     Column("updated", Double, index=True),
 )
 # What each serving process has spent in a day, with its calls in flight at their reservations.
@@ -219,7 +229,7 @@ checks = Table(
     Column("score", Double),
     Column("examples", Integer),
     Column("usd", Double),
-    Column("readings", JSON),
+    Column("readings", JSON()),
     Column("note", Text),
 )
 alerts = Table(
@@ -234,7 +244,7 @@ alerts = Table(
     Column("created", Double),
 )
 # What the monitor carries from one check to the next.
-watches = Table("watches", metadata, _key("agent"), Column("state", JSON))
+watches = Table("watches", metadata, _key("agent"), Column("state", JSON()))
 
 # An uploaded table, and what people made of it. Their ratings belong to an answer's text, whichever version gave it.
 projects = Table(
@@ -242,9 +252,9 @@ projects = Table(
     metadata,
     _key("id"),
     Column("name", String, index=True, unique=True),
-    Column("inputs", JSON),
+    Column("inputs", JSON()),
     Column("answer", String),
-    Column("profile", JSON),
+    Column("profile", JSON()),
     Column("salt", String),
     Column("created", Double),
 )
@@ -256,7 +266,7 @@ project_rows = Table(
     _key("row", Integer),
     Column("split", String),
     Column("draw", String),
-    Column("cells", JSON),
+    Column("cells", JSON()),
     Index("ix_project_rows_order", "project", "draw"),
 )
 versions = Table(
@@ -264,7 +274,7 @@ versions = Table(
     metadata,
     _key("project"),
     _key("number", Integer),
-    Column("components", JSON),
+    Column("components", JSON()),
     Column("parent", Integer),
     Column("optimizer", String),
     Column("run", String),
@@ -324,7 +334,7 @@ rubrics = Table(
     Column("decided", Double),
     Column("parent", Integer),
     Column("run", String),
-    Column("agreement", JSON(none_as_null=True)),
+    Column("agreement", JSON()),
     Column("created", Double),
 )
 jobs = Table(
@@ -333,11 +343,11 @@ jobs = Table(
     _key("id"),
     Column("project", String, index=True),
     Column("kind", String),
-    Column("request", JSON),
+    Column("request", JSON()),
     Column("status", String),
     Column("fraction", Double),
     Column("message", Text),
     Column("usd", Double),
-    Column("result", JSON),
+    Column("result", JSON()),
     Column("created", Double),
 )

@@ -6,8 +6,9 @@ from typing import Any, Self
 from sqlalchemy import func, select
 
 from selfevolve.archive import schema
-from selfevolve.archive.database import Database, locate
+from selfevolve.archive.database import Database
 from selfevolve.archive.ledger import Ledger
+from selfevolve.archive.location import is_missing, locate
 from selfevolve.core.candidate import Candidate
 from selfevolve.core.errors import InputError, unknown
 
@@ -17,7 +18,7 @@ class Archive:
 
     def __init__(self, location: str | Path | None = None, *, create: bool = True) -> None:
         path = locate(location)
-        if not create and not path.exists():
+        if not create and is_missing(path):
             raise InputError(f"There is no archive at {path}. Run an experiment here first, or set SELFEVOLVE_ARCHIVE.")
         self.database = Database(path)
         self.ledger = Ledger(self.database)

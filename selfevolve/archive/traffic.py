@@ -4,15 +4,14 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
+from selfevolve.archive.columns import total
 from selfevolve.archive.database import Database
 from selfevolve.archive.schema import feedback, spending, traces
 
 Trace = Mapping[str, Any]
 
-_ADD = insert(traces).on_conflict_do_nothing()
 _WITH_FEEDBACK = select(traces, feedback.c.score, feedback.c.correction, feedback.c.comment, feedback.c.updated)
 _IS_RATED = feedback.c.trace == traces.c.id
 
@@ -23,8 +22,14 @@ class Traffic:
         self._is_ours = traces.c.agent == agent
 
     def add(self, rows: Sequence[Trace]) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(_ADD, rows)
+        """Processes take turns, so that positions become visible in order and a reader misses none."""
+        add = self._database.insert(traces).on_conflict_do_nothing()
+
+        def work(connection: Connection) -> None:
+            self._database.take_turns(connection, f"traces-{self._agent}")
+            connection.execute(add, rows)
+
+        self._database.write(work)
 
     def find(self, trace: str) -> dict[str, Any] | None:
         found = self._database.read(select(traces).where(traces.c.id == trace))
@@ -53,16 +58,20 @@ class Traffic:
         newest = select(traces.c.position).where(self._is_ours).order_by(traces.c.position.desc())
         is_surplus = traces.c.position <= newest.offset(most).limit(1).scalar_subquery()
         is_old: ColumnElement[bool] = self._is_ours & (traces.c.created < before)
-        with self._database.transaction() as connection:
+
+        def work(connection: Connection) -> None:
+            self._database.take_turns(connection, f"pruning-{self._agent}")
             connection.execute(delete(feedback).where(feedback.c.trace.in_(select(traces.c.id).where(is_old))))
             connection.execute(delete(traces).where(is_old))
             connection.execute(
                 delete(traces).where(self._is_ours, is_surplus, traces.c.id.not_in(select(feedback.c.trace)))
             )
 
+        self._database.write(work)
+
     def note_spending(self, day: int, process: str, usd: float) -> None:
         self._database.put({spending: [{"agent": self._agent, "day": day, "process": process, "usd": usd}]})
 
     def spent(self, day: int, *, except_by: str = "") -> float:
-        total = select(func.total(spending.c.usd).label("usd")).filter_by(agent=self._agent, day=day)
-        return float(self._database.read(total.where(spending.c.process != except_by))[0]["usd"])
+        usd = select(total(spending.c.usd).label("usd")).filter_by(agent=self._agent, day=day)
+        return float(self._database.read(usd.where(spending.c.process != except_by))[0]["usd"])

@@ -4,7 +4,7 @@ from argparse import Namespace
 from textwrap import indent
 from typing import Any
 
-from selfevolve.archive.database import locate
+from selfevolve.archive.location import is_missing, locate
 from selfevolve.archive.store import Archive
 from selfevolve.cli.output import say, say_json
 from selfevolve.core.candidate import component_lines
@@ -27,7 +27,7 @@ _COLUMNS = (
 
 def list_all(options: Namespace) -> int:
     runs = []
-    if options.experiment or locate().exists():
+    if options.experiment or not is_missing(locate()):
         with Archive(create=False) as archive:
             runs = archive.runs(options.experiment)
     built_in = {"benchmark": BENCHMARKS, "optimizer": OPTIMIZERS, "signal": SIGNALS}

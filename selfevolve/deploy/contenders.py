@@ -75,7 +75,7 @@ def record_contenders(
 def bundle_of(task: Task, candidate: Candidate, database: Database) -> dict[str, Any]:
     """With paths relative to the archive, and with prices, since served calls are metered."""
     if isinstance(task, ProgramTask):
-        return task.bundle(candidate, database.path.parent) | {"prices": task.describe()["prices"]}
+        return task.bundle(candidate, database.folder) | {"prices": task.describe()["prices"]}
     return {"format": FORMAT, "candidate": candidate.id, "components": dict(candidate.components)}
 
 

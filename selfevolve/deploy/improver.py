@@ -161,7 +161,7 @@ class Improver:
             self._folder,
             holdout=True,
             dry=False,
-            archive=self._archive.database.path,
+            archive=self._archive.database.location,
         )
         (entry,) = plan.entries
         assert isinstance(entry.task, ProgramTask)

@@ -22,7 +22,7 @@ def restore(registry: Registry, version: Version, program: Any = None, task_mode
         raise InputError(
             f"{version.agent}'s program was made in Python. Pass one, as in se.champion(name, MyProgram())."
         )
-    return bundle.restore(content, registry.archive.database.path, program, task_model=task_model)
+    return bundle.restore(content, registry.archive.database.folder / "archive", program, task_model=task_model)
 
 
 class Loaded:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
-from sqlalchemy.dialects.sqlite import insert
 
 from selfevolve.archive import schema
+from selfevolve.archive.columns import storable
 from selfevolve.archive.store import Archive
 from selfevolve.core.candidate import Candidate
 from selfevolve.core.content import digest
@@ -231,9 +231,9 @@ class Registry:
             created=time.time(),
             **details,
         )
-        with self._database.transaction() as connection:
-            added = connection.execute(insert(schema.promotions).on_conflict_do_nothing(), change.model_dump()).rowcount
-        if not added:
+        add = self._database.insert(schema.promotions).on_conflict_do_nothing()
+        self._database.write(lambda connection: connection.execute(add, change.model_dump()))
+        if self.history(live.agent)[live.version] != change:
             raise _overtaken(self.live(live.agent))
         return change
 
@@ -243,7 +243,7 @@ def _signed(by: str, reason: str) -> dict[str, Any]:
     for name, text in signed.items():
         if not text.strip():
             raise InputError(f"`{name}` is empty. The history says who made each change, and why.")
-    return {name: text.strip().encode(errors="replace").decode() for name, text in signed.items()}
+    return {name: storable(text.strip()) for name, text in signed.items()}
 
 
 def _login_name() -> str:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from filelock import Timeout
-
 from selfevolve.archive.database import Database
 from selfevolve.core.content import digest
 from selfevolve.core.errors import Failed, InputError
@@ -24,10 +22,10 @@ def alone(database: Database, role: str, agents: list[str]) -> Iterator[None]:
     """Two at once could each spend the daily cap, and would count each other's looks."""
     with ExitStack() as locks:
         for agent in agents:
-            try:
-                locks.enter_context(database.lock(f"{role}-{digest(agent)}").acquire(blocking=False))
-            except Timeout:
-                raise Refused(f"Another {role} is running for {agent}.") from None
+            lock = database.lock(f"{role}-{digest(agent)}")
+            if not lock.acquire(timeout=0):
+                raise Refused(f"Another {role} is running for {agent}.")
+            locks.callback(lock.release)
         yield
 
 

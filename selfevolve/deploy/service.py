@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from selfevolve.archive.database import locate
+from selfevolve.archive.location import locate
 from selfevolve.core.budget import Account
 from selfevolve.core.content import fields_as_text, to_json
 from selfevolve.core.errors import Capped, InputError, Stop

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from filelock import Timeout
-
 from selfevolve.archive.journal import record_experiment, record_runs
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget
@@ -55,9 +53,7 @@ class Experiment:
     def _alone(self) -> Iterator[None]:
         """Two starts of one experiment would pay twice, and could each spend `max_usd`."""
         lock = self._archive.database.lock(self._plan.id)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
+        if not lock.acquire(timeout=0):
             self._watcher.note("Another process is running this experiment. Waiting to replay its calls.")
             lock.acquire()
         try:

@@ -83,7 +83,7 @@ def _with_state(database: Database, experiment: Row) -> Row:
     config = experiment["config"]
     planned = len(config["benchmarks"]) * len(config["optimizers"]) * len(config["seeds"])
     is_done = experiment["done"] >= planned
-    state = "done" if is_done else "running" if browsing.is_held(database, experiment["id"]) else "stopped"
+    state = "done" if is_done else "running" if database.lock(experiment["id"]).is_held() else "stopped"
     return experiment | {"planned": planned, "state": state}
 
 

@@ -1,21 +1,24 @@
-import sqlite3
 from pathlib import Path
 
 import pytest
 from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, text
 
 import selfevolve as se
 from selfevolve.archive import schema
 from tests.support.experiments import colour_benchmark, compare
+from tests.support.postgres import sql
 
 
-def test_the_migrations_build_the_schema():
-    with se.Archive() as archive, archive.database.transaction() as connection:
+def test_the_migrations_build_the_schema(either_archive):
+    def differences(connection):
         context = MigrationContext.configure(connection)
-        assert (context.get_current_revision(), compare_metadata(context, schema.metadata)) == (schema.REVISION, [])
+        return context.get_current_revision(), compare_metadata(context, schema.metadata)
+
+    with se.Archive() as archive:
+        assert archive.database.write(differences) == (schema.REVISION, [])
 
 
 def test_an_archive_of_the_first_revision_is_upgraded_with_its_rows():
@@ -29,7 +32,7 @@ def test_an_archive_of_the_first_revision_is_upgraded_with_its_rows():
         assert se.Registry(archive).agents() == []
 
 
-def test_it_holds_what_an_experiment_did(server):
+def test_it_holds_what_an_experiment_did(server, either_archive):
     benchmark = colour_benchmark()
     results = compare(server, ["metaprompt", "gepa"], benchmark)
     best = results.best()
@@ -41,10 +44,9 @@ def test_it_holds_what_an_experiment_did(server):
         assert len(archive.rejections()) == results.table().rejected.sum() > 0
         scored = {best.run.baseline, *results.table().candidate}
         assert archive.holdout_looks(benchmark.splits.hashes["holdout"]) == len(scored)
-    with sqlite3.connect(".selfevolve/archive.db") as database:
-        query = "SELECT avg(score) FROM measurements JOIN rollouts USING (run, candidate, example)"
-        query += " WHERE split = 'holdout' AND run = ? AND candidate = ?"
-        assert database.execute(query, [best.run.run, best.candidate.id]).fetchone()[0] == best.run.holdout
+    query = "SELECT avg(score) FROM measurements JOIN rollouts USING (run, candidate, example)"
+    query += " WHERE split = 'holdout' AND run = :run AND candidate = :candidate"
+    assert sql(query, run=best.run.run, candidate=best.candidate.id) == [(best.run.holdout,)]
 
 
 def test_the_environment_names_it(monkeypatch):
@@ -54,8 +56,10 @@ def test_the_environment_names_it(monkeypatch):
 
 
 def test_a_newer_or_damaged_archive_is_refused_untouched():
-    with se.Archive("newer.db") as archive, archive.database.transaction() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with se.Archive("newer.db") as archive:
+        archive.database.write(
+            lambda connection: connection.execute(text("UPDATE alembic_version SET version_num = '9'"))
+        )
     with pytest.raises(se.InputError, match="newer selfevolve"):
         se.Archive("newer.db")
     Path("notes.db").write_text("my notes " * 100)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from selfevolve.api.review.comparing import Match, score_pair
@@ -16,7 +15,8 @@ from selfevolve.api.review.generating import Batch, generate
 from selfevolve.api.review.judging import Audit, audit
 from selfevolve.api.review.optimizing import Optimization, optimize
 from selfevolve.api.review.project import NotFound, Project, storable
-from selfevolve.archive import browsing, schema
+from selfevolve.archive import schema
+from selfevolve.archive.locks import Lock
 from selfevolve.archive.store import Archive
 from selfevolve.core.errors import Capped, Failed, InputError, unknown
 from selfevolve.core.settings import Settings
@@ -65,11 +65,9 @@ class Jobs:
             raise unknown("job", kind, KINDS)
         parsed = KINDS[kind][0].parse(request)
         project.offer.cap(vars(parsed)["max_usd"])
-        lock = FileLock(project.archive.database.lock(project.id).lock_file, thread_local=False)
-        try:
-            lock.acquire(timeout=0.3)  # A page that looks whether it is held holds it for a moment.
-        except Timeout:
-            raise InputError("Another job of this project is running. Wait for it, or cancel it.") from None
+        lock = project.archive.database.lock(project.id)
+        if not lock.acquire(timeout=0.3):  # A page that looks whether it is held holds it for a moment.
+            raise InputError("Another job of this project is running. Wait for it, or cancel it.")
         job = Job(id=secrets.token_hex(6), project=project.id, kind=kind, request=vars(parsed), created=time.time())
         try:
             for status in ACTIVE:
@@ -89,10 +87,10 @@ class Jobs:
         for thread in self._threads:
             thread.join()
 
-    def _work(self, started_from: Project, job: Job, request: Settings, lock: FileLock) -> None:
+    def _work(self, started_from: Project, job: Job, request: Settings, lock: Lock) -> None:
         try:
             # With a connection of its own, so that pages do not wait for its writes.
-            with Archive(started_from.archive.database.path) as archive:
+            with Archive(started_from.archive.database.location) as archive:
                 project = Project(archive, job.project, started_from.offer)
                 reporter = _Reporter(project, job, self._closing)
                 ending = self._attempt(project, job, request, reporter)
@@ -147,7 +145,7 @@ def jobs_of(project: Project) -> list[Job]:
         return sorted((Job(**row) for row in project.store.all(schema.jobs)), key=lambda job: -job.created)
 
     jobs = read()
-    if jobs and jobs[0].is_active and not browsing.is_held(project.archive.database, project.id):
+    if jobs and jobs[0].is_active and not project.archive.database.lock(project.id).is_held():
         for status in ACTIVE:  # It may have finished since it was read.
             project.store.amend(schema.jobs, {"id": jobs[0].id, "status": status}, status="interrupted", message="")
         return read()

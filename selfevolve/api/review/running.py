@@ -51,7 +51,9 @@ class Batches:
 
 
 def planned(project: Project, config: Mapping[str, Any], folder: Path, *, dry: bool = False) -> Plan:
-    plan = make_plan(AgentConfig.parse(config), folder, holdout=True, dry=dry, archive=project.archive.database.path)
+    plan = make_plan(
+        AgentConfig.parse(config), folder, holdout=True, dry=dry, archive=project.archive.database.location
+    )
     money.refuse_what_cannot_finish(plan)
     return plan
 

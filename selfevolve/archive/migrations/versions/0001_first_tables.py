@@ -1,13 +1,17 @@
 """The first tables."""
 
+from typing import Any
+
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, Integer, String, Text
+from sqlalchemy import Boolean, Column
+
+from selfevolve.archive.columns import JSON, Double, Integer, String, Text
 
 revision = "0001"
 down_revision = None
 
 # For each table, its key and then its other columns.
-_TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
+_TABLES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "experiments": ({"id": String}, {"name": String, "config": JSON, "created": Double}),
     "runs": (
         {"id": String},

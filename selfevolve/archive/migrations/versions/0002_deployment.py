@@ -1,13 +1,17 @@
 """Promotions, served traffic, the improver's rounds and the monitor's checks."""
 
+from typing import Any
+
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, Integer, String, Text
+from sqlalchemy import Boolean, Column
+
+from selfevolve.archive.columns import JSON, Double, Integer, String, Text
 
 revision = "0002"
 down_revision = "0001"
 
 # For each table, its key and then its other columns.
-_TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
+_TABLES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "bundles": ({"id": String}, {"content": JSON}),
     "contenders": (
         {"run": String},
@@ -58,8 +62,15 @@ def upgrade() -> None:
     op.create_index("ix_traces_id", "traces", ["id"], unique=True)
     op.create_index("ix_traces_order", "traces", ["agent", "position"])
     op.create_index("ix_traces_age", "traces", ["agent", "created"])
-    for change in ("update", "delete"):
-        op.execute(
-            f"CREATE TRIGGER promotions_refuse_{change} BEFORE {change} ON promotions "
-            "BEGIN SELECT RAISE(ABORT, 'The history of promotions cannot be changed.'); END"
-        )
+    _keep_history()
+
+
+def _keep_history() -> None:
+    refusal, trigger = "'The history of promotions cannot be changed.'", "CREATE TRIGGER promotions_refuse"
+    if op.get_bind().dialect.name == "sqlite":
+        for change in ("update", "delete"):
+            op.execute(f"{trigger}_{change} BEFORE {change} ON promotions BEGIN SELECT RAISE(ABORT, {refusal}); END")
+    else:
+        body = f"BEGIN RAISE integrity_constraint_violation USING MESSAGE = {refusal}; END"
+        op.execute(f"CREATE FUNCTION promotions_refuse() RETURNS trigger LANGUAGE plpgsql AS $$ {body} $$")
+        op.execute(f"{trigger} BEFORE UPDATE OR DELETE OR TRUNCATE ON promotions EXECUTE FUNCTION promotions_refuse()")

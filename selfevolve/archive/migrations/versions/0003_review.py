@@ -1,13 +1,17 @@
 """The review loop's projects, and each rollout's calls."""
 
+from typing import Any
+
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, Integer, String, Text
+from sqlalchemy import Boolean, Column
+
+from selfevolve.archive.columns import JSON, Double, Integer, String, Text
 
 revision = "0003"
 down_revision = "0002"
 
 # For each table, its key and then its other columns.
-_TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
+_TABLES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "projects": (
         {"id": String},
         {"name": String, "inputs": JSON, "answer": String, "profile": JSON, "salt": String, "created": Double},

@@ -123,6 +123,8 @@ verdicts = Table(
     Column("outcome", String),
 )
 holdout_looks = Table("holdout_looks", metadata, _key("holdout"), _key("candidate"))
+# A finished run's result, so that it need not be replayed.
+outcomes = Table("outcomes", metadata, _key("run"), Column("terms", String), Column("content", JSON()))
 # Used only on PostgreSQL: see `advisory.py`.
 locks = Table(
     "locks",

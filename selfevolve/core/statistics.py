@@ -152,7 +152,8 @@ def _single_step(before: Sample, after: Sample) -> float | None:
         return None
     if np.isin(before.values, (0, 1)).all() and np.isin(after.values, (0, 1)).all():
         return 1.0
-    return 0.5 if (before.values == 0.5).all() and np.isin(after.values, (0, 0.5, 1)).all() else None
+    one_side_ties = (before.values == 0.5).all() or (after.values == 0.5).all()
+    return 0.5 if one_side_ties and np.isin([before.values, after.values], (0, 0.5, 1)).all() else None
 
 
 def _adjusted_wald_interval(wins: int, losses: int, pairs: int) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Saves a winner as JSON, and restores it so that it behaves as it was scored."""
 
+import inspect
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from selfevolve.models.connect import connect, missing_key
 from selfevolve.models.redaction import is_secret_name
 from selfevolve.models.spec import ModelSpec
 from selfevolve.surfaces.base import Variant, modules_declaring, modules_in
+from selfevolve.surfaces.instructions import Instructions
 from selfevolve.surfaces.program import ProgramSurfaces
 from selfevolve.tasks import recipes
 from selfevolve.tasks.benchmark import declining
@@ -70,6 +72,7 @@ def describe(
             "format": FORMAT,
             "candidate": candidate.id,
             "components": candidate.components,
+            "docstrings": _docstrings(winner.program, candidate),
             "program": recipe,
             "model": _describe_model(winner.task_lm),
             "other_models": {name: _describe_model(lm) for name, lm in other_models.items()},
@@ -129,10 +132,10 @@ def restore(content: Any, file: Path, program: Any = None, *, task_model: Any = 
     others = {name: _connected(ModelSpec.parse(model, name)) for name, model in content.get("other_models", {}).items()}
     scored = Variant(original, spec.model, content["baseline_temperature"], others.__getitem__)
     variant = ProgramSurfaces(scored).build(Candidate(content["components"]))
-    if "import" in (content["program"] or {}) and content.get("fingerprint") not in (
-        None,
-        _fingerprint(variant.program),
-    ):
+    for component, docstring in content.get("docstrings", {}).items():
+        Instructions().apply(variant, component, docstring)
+    is_imported = "import" in (content["program"] or {})
+    if is_imported and content.get("fingerprint") not in (None, _fingerprint(variant.program)):
         warnings.warn(
             f"The code or the documents of {content['candidate']} have changed since it was scored.", stacklevel=3
         )
@@ -172,6 +175,16 @@ def _fingerprint(program: Any) -> str:
     own = (module for module in modules_in(program).values() if not type(module).__module__.startswith("selfevolve."))
     documents = [retriever.corpus.fingerprint for retriever in modules_declaring(program, "retrieval").values()]
     return digest([code_version(*own), documents])
+
+
+def _docstrings(program: Any, candidate: Candidate) -> dict[str, str]:
+    """DSPy dedents instructions. Where doing so once more would change them, these are the originals."""
+    signatures = {f"{Instructions.name}:{name}": predictor.signature for name, predictor in program.named_predictors()}
+    return {
+        component: signature.__doc__
+        for component, signature in signatures.items()
+        if signature.instructions != inspect.cleandoc(candidate.components.get(component, signature.__doc__))
+    }
 
 
 def _own_models(program: Any) -> dict[str, str]:

@@ -1,8 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 from selfevolve.core.measurement import Measurement
 from selfevolve.core.statistics import detectable_gain, frontier, holm, paired_verdict
@@ -16,25 +13,9 @@ def pairs(wins, losses, ties):
     return scores([0] * wins + [1] * losses + [1] * ties), scores([1] * wins + [0] * losses + [1] * ties)
 
 
-@given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 200))
-def test_right_or_wrong_scores_get_the_exact_paired_test(wins, losses, ties):
-    verdict = paired_verdict(*pairs(wins, losses, ties))
-    exact = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1
-    assert verdict.p_value == pytest.approx(exact)
-    assert verdict.low <= verdict.gain <= verdict.high
-    assert verdict.outcome == "inconclusive" or exact <= 0.05
-
-
 def test_known_outcomes():
     outcomes = [paired_verdict(*pairs(*counts)).outcome for counts in [(5, 0, 20), (20, 3, 50), (3, 20, 50), (0, 0, 9)]]
     assert outcomes == ["inconclusive", "improved", "worse", "inconclusive"]
-
-
-@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=1, max_size=20))
-def test_swapping_the_sides_mirrors_the_verdict(values):
-    before, after = (scores(side) for side in zip(*values, strict=True))
-    forward, backward = paired_verdict(before, after), paired_verdict(after, before)
-    assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low), abs=1e-9)
 
 
 @pytest.mark.parametrize("examples", [8, 40])

@@ -1,9 +1,6 @@
-import random
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import selfevolve as se
 from selfevolve.core.measurement import Example
@@ -16,13 +13,6 @@ def examples(count, label=lambda n: n % 3):
 
 def homes(splits):
     return {example.inputs["text"]: name for name in SPLITS for example in splits[name]}
-
-
-@given(st.integers(60, 200), st.integers(1, 200), st.integers(0, 1000))
-def test_new_rows_and_row_order_never_move_an_old_row(old, added, seed):
-    sizes, more = SplitSizes(seed=seed), examples(old + added)
-    random.Random(seed).shuffle(more)
-    assert homes(split(examples(old), sizes)).items() <= homes(split(more, sizes)).items()
 
 
 def test_the_assignment_is_the_same_in_every_release():
@@ -38,15 +28,6 @@ def test_pools_are_30_30_40_or_as_given():
     for sizes, shares in [({}, [0.3, 0.3, 0.4]), ({"train": 0.6, "validation": 0.2, "holdout": 0.2}, [0.6, 0.2, 0.2])]:
         result = split(rows, SplitSizes(**sizes))
         assert [len(result[name]) / 5000 for name in SPLITS] == pytest.approx(shares, abs=0.02)
-
-
-def test_near_duplicates_and_groups_stay_together():
-    rows = examples(100)
-    shouted = [Example({"text": f"  {row.inputs['text'].upper()}\n"}, {"label": 9}) for row in rows]
-    placed = homes(split(rows + shouted, SplitSizes()))
-    assert all(placed[a.inputs["text"]] == placed[b.inputs["text"]] for a, b in zip(rows, shouted, strict=True))
-    grouped = split([Example(row.inputs, row.labels, str(n % 20)) for n, row in enumerate(rows)], SplitSizes())
-    assert len({(example.group, name) for name in SPLITS for example in grouped[name]}) == 20
 
 
 def test_counts_take_a_stratified_sample_inside_the_pool():

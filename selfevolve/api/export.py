@@ -36,9 +36,7 @@ def export(
     rows = {json.dumps(row, ensure_ascii=False): row for row in found}
     if not rows:
         wanted = "no train trace was successful" if kind == "chat" else "no two candidates differed on a train example"
-        raise InputError(
-            f"There is nothing to export: in {run}, {wanted}, or its steps are those of a ReAct agent or of rules."
-        )
+        raise InputError(f"There is nothing to export: in {run}, {wanted}, or no model was called.")
     if out is not None:
         with whole_or_absent(Path(out)) as partial:
             partial.write_text("".join(f"{line}\n" for line in rows), encoding="utf-8", errors="replace")

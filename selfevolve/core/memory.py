@@ -8,10 +8,11 @@ from contextlib import contextmanager
 @contextmanager
 def many_objects() -> Iterator[None]:
     """While millions of rows are made, the collector would scan them over and over, and find no garbage."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # Whoever turned it off, perhaps on another thread, turns it on again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -47,14 +47,9 @@ class Matcher:
         self._texts, self._building = texts, threading.Lock()
         self._index: Any = None
 
-    def scores(self, query: str) -> NDArray[np.float32]:
-        index = self._built()
-        known = [term for term in dict.fromkeys(map(stem, content_words(query))) if index and term in index.vocab_dict]
-        return np.asarray(index.get_scores(known)) if known else np.zeros(len(self._texts), dtype=np.float32)
-
     def best(self, query: str, count: int, share_of_top: float = 0.0) -> list[int]:
         """The positions of the best matches that share a word with the query and score that share of the best one."""
-        scores = self.scores(query)
+        scores = bm25_scores(self._built(), dict.fromkeys(map(stem, content_words(query))))
         return top(scores, count, above=share_of_top * float(scores.max(initial=0)))
 
     def _built(self) -> Any:
@@ -67,6 +62,12 @@ class Matcher:
                 if self._index:
                     self._index.index(terms, show_progress=False)
             return self._index
+
+
+def bm25_scores(index: Any, terms: Iterable[str]) -> NDArray[np.float32]:
+    """One for each text, or none if no term is known. bm25s's own ranking breaks ties differently on each machine."""
+    known = [term for term in terms if index and term in index.vocab_dict]
+    return np.asarray(index.get_scores(known) if known else [], dtype=np.float32)
 
 
 def top(scores: NDArray[np.floating], count: int, above: float = 0.0) -> list[int]:

@@ -111,7 +111,7 @@ def _refuse_overlap(pools: Mapping[SplitName, Sequence[Example]], cause: str) ->
     homes: dict[str, SplitName] = {}
     for name, examples in pools.items():
         for example in examples:
-            for key in {input_key(example), group_key(example)}:
+            for key in dict.fromkeys([input_key(example), group_key(example)]):
                 if homes.setdefault(key, name) != name:
                     shared = key if key.startswith("group:") else fields_as_text(example.inputs)
                     raise InputError(

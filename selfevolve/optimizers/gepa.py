@@ -16,7 +16,9 @@ from selfevolve.search.search import Search
 from selfevolve.surfaces.base import Brief
 from selfevolve.surfaces.instructions import case, requirements
 
-Texts = dict[str, str]
+# By the component's position. GEPA's merge draws its luck in the order of a set of these keys, and a set of names has
+# another order in each process.
+Texts = dict[int, str]
 # GEPA's merge draws an ancestor with its validation score as the weight, and raises if that is zero. A power of two
 # keeps sums exact, so ties stay ties.
 _NEXT_TO_NOTHING = 2.0**-30
@@ -89,9 +91,9 @@ class _Bridge:
         return self._idle_iterations > _MOST_IDLE_ITERATIONS
 
     def texts(self, candidate: Candidate) -> Texts:
-        texts = {name: self._search.surface(name).encode(candidate[name]) for name in self._search.components}
-        self._known[tuple(texts.values())] = candidate
-        return texts
+        texts = tuple(self._search.surface(name).encode(candidate[name]) for name in self._search.components)
+        self._known[texts] = candidate
+        return dict(enumerate(texts))
 
     def evaluate(self, batch: list[Any], texts: Texts, capture_traces: bool = False) -> Any:
         candidate = self._challenger = self._candidate(texts)
@@ -108,17 +110,17 @@ class _Bridge:
             filled = [max(score, _NEXT_TO_NOTHING) for score in filled]
         return EvaluationBatch([None] * len(batch), filled, rollouts)
 
-    def make_reflective_dataset(self, texts: Texts, batch: Any, components: list[str]) -> Mapping[str, Any]:
+    def make_reflective_dataset(self, texts: Texts, batch: Any, positions: list[int]) -> Mapping[int, Any]:
         self._evidence = batch.trajectories
-        return {component: [] for component in components}
+        return {position: [] for position in positions}
 
-    def propose_new_texts(self, texts: Texts, dataset: object, components: list[str]) -> Texts:
-        (component,) = components
+    def propose_new_texts(self, texts: Texts, dataset: object, positions: list[int]) -> Texts:
+        (position,) = positions
+        component = self._search.components[position]
         writer = partial(self._reflect, surface_request=self._search.surface(component).propose)
-        child = self._search.propose(
-            self._candidate(texts), self._evidence, component=component, writer=writer
-        ).result()
-        return {component: self.texts(child)[component]} if child else {}
+        parent = self._candidate(texts)
+        child = self._search.propose(parent, self._evidence, component=component, writer=writer).result()
+        return {position: self.texts(child)[position]} if child else {}
 
     def on_valset_evaluated(self, event: Mapping[str, Any]) -> None:
         self._pool.append(self._candidate(event["candidate"]))
@@ -139,12 +141,12 @@ class _Bridge:
             self._search.reject(self._challenger, reason)
 
     def _candidate(self, texts: Texts) -> Candidate:
-        key = tuple(texts[name] for name in self._search.components)
+        key = tuple(texts[position] for position in sorted(texts))
         if key not in self._known:
-            self._known[key] = self._merged(texts)
+            self._known[key] = self._merged(dict(zip(self._search.components, key, strict=True)))
         return self._known[key]
 
-    def _merged(self, texts: Texts) -> Candidate:
+    def _merged(self, texts: Mapping[str, str]) -> Candidate:
         """GEPA scores a merge before it names the parents, so they are taken to be the first owners of its texts."""
         values = {name: self._search.surface(name).decode(text) for name, text in texts.items()}
         owners = [next(member for member in self._pool if member[name] == value) for name, value in values.items()]

@@ -3,9 +3,8 @@
 So the teleprompter's rollouts are budgeted, stored and replayed like any others, and a stop leaves an incumbent.
 """
 
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import replace
 from types import MethodType
 from typing import Any, Self
@@ -17,6 +16,7 @@ from selfevolve.core.candidate import Candidate
 from selfevolve.core.content import digest
 from selfevolve.core.errors import Failed
 from selfevolve.core.measurement import Example, Measurement, Rollout
+from selfevolve.optimizers.muting import muted
 from selfevolve.search.search import Search
 from selfevolve.surfaces.base import NoProposal, Variant
 
@@ -43,17 +43,9 @@ class Relay:
     @contextmanager
     def in_place(self) -> Iterator[None]:
         """One thread, since a search's decisions must not depend on timing; and no printing."""
-        settings = {
-            "lm": self.task_model,
-            "adapter": _RelayAdapter(self._search),
-            "num_threads": 1,
-            "max_errors": 10**9,
-        }
-        with (
-            dspy.context(disable_history=True, **settings),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
+        settings = {"lm": self.task_model, "adapter": _RelayAdapter(self._search), "max_errors": 10**9}
+        # Outside any context, DSPy's trace is one list for the whole process.
+        with dspy.context(num_threads=1, disable_history=True, trace=[], **settings), muted():
             try:
                 yield
             except Exception as error:

@@ -135,8 +135,8 @@ class Sweep(Optimizer):
 
 def _study(seed: int) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.1)  # pairs each example with the best trial's
+    warnings.filterwarnings("ignore", "WilcoxonPruner is experimental")  # `catch_warnings` is not for threads.
+    pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.1)  # pairs each example with the best trial's
     sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=5)
     return optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
 

@@ -9,14 +9,17 @@ import dspy
 from selfevolve.core.content import as_text, to_json
 from selfevolve.core.errors import Failed
 from selfevolve.core.measurement import Measurement
+from selfevolve.models.tool_calls import tool_calls_in
 from selfevolve.signals.base import Attempt, Signal
-
-_FINAL_ANSWER = "submit"  # the tool with which ReAct ends
 
 
 class _Call(NamedTuple):
     name: str
     args: Any  # None accepts any
+
+    @classmethod
+    def of(cls, call: Any) -> "_Call":
+        return cls(call.name, to_json(call.args or {}))
 
     def __str__(self) -> str:
         return self.name if self.args is None else f"{self.name}({as_text(self.args)})"
@@ -62,8 +65,7 @@ class ToolTrajectory(Signal):
                 return _calls(attempt.outputs[self.column])
             except (ValueError, TypeError, KeyError):
                 return [_Call(as_text(attempt.outputs[self.column])[:200], None)]
-        asked = (value for *_, step in attempt.trace for value in step.values() if isinstance(value, dspy.ToolCalls))
-        return [call for calls in asked for call in _calls(calls) if call.name != _FINAL_ANSWER]
+        return [*map(_Call.of, tool_calls_in(outputs for *_, outputs in attempt.trace))]
 
     def _matches(self, expected: Sequence[_Call], made: Sequence[_Call]) -> bool:
         if self.match == "exact":
@@ -82,7 +84,7 @@ class ToolTrajectory(Signal):
 
 def _calls(value: Any) -> list[_Call]:
     if isinstance(value, dspy.ToolCalls):
-        return [_Call(call.name, to_json(call.args or {})) for call in value.tool_calls]
+        return [*map(_Call.of, value.tool_calls)]
     items = (json.loads(value) if isinstance(value, str) and value else to_json(value)) or []
     items = items if isinstance(items, list) else [items]
     return [_Call(item, None) if isinstance(item, str) else _Call(item["name"], item.get("args")) for item in items]

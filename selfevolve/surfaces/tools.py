@@ -13,12 +13,12 @@ from selfevolve.core.content import as_text, fields_as_text
 from selfevolve.core.errors import unknown
 from selfevolve.core.measurement import Rollout
 from selfevolve.core.settings import Names, Settings
+from selfevolve.models.tool_calls import SUBMIT, tool_calls_in
 from selfevolve.surfaces.base import Brief, Surface, Variant, modules_in, predictor_of
 from selfevolve.surfaces.kinds import failures
 from selfevolve.surfaces.layers import Call, Proceed, set_layer
 from selfevolve.surfaces.notes import checked, write_note
 
-SUBMIT = "submit"  # ReAct's own, with which it ends
 _WRITE = "Rewrite the tool's description, so that a model calls it when it should, with the right arguments."
 _SMALL_TASK = "Say which requests the tool is for."
 _SMALL_FORMS = [
@@ -56,18 +56,14 @@ class Tools(Surface):
         return found
 
     def apply(self, variant: Variant, component: str, value: Any) -> None:
-        module, toolset = (
-            modules_in(variant.program)[predictor_of(component)],
-            Toolset.parse(value, self.name),
-        )
+        module, toolset = modules_in(variant.program)[predictor_of(component)], Toolset.parse(value, self.name)
         tools = module.all_tools = _own_tools(module)
         for name in sorted(set(toolset.offered) - tools.keys()):
             raise unknown("tool", name, tools)
         offered = [tools[name].model_copy(update={"desc": toolset.descriptions.get(name)}) for name in toolset.offered]
         if isinstance(module.tools, dict):
-            module.tools = {tool.name: tool for tool in offered} | {
-                k: v for k, v in module.tools.items() if k not in tools
-            }
+            built_in = {name: tool for name, tool in module.tools.items() if name not in tools}
+            module.tools = {tool.name: tool for tool in offered} | built_in
         else:
             module.tools = offered
         module.toolset = value
@@ -112,8 +108,7 @@ def _described(brief: Brief, name: str, toolset: Toolset, cases: Sequence[Rollou
 
 
 def _called(rollout: Rollout) -> list[str]:
-    asked = (value for step in rollout.trace for value in step.outputs.values() if isinstance(value, dspy.ToolCalls))
-    return [call.name for calls in asked for call in calls.tool_calls]
+    return [call.name for call in tool_calls_in(step.outputs for step in rollout.trace)]
 
 
 def _named_in(labels: Any, names: Sequence[str]) -> list[str]:
@@ -128,8 +123,7 @@ def _restrict(toolset: Toolset, call: Call, proceed: Proceed) -> Any:
     if toolset.max_calls is None:
         return prediction
     events = (event for value in call.inputs.values() if isinstance(value, dspy.History) for event in value.messages)
-    made = (value.tool_calls for event in events for value in event.values() if isinstance(value, dspy.ToolCalls))
-    left = max(0, toolset.max_calls - sum(one.name != SUBMIT for calls in made for one in calls))
+    left = max(0, toolset.max_calls - len(tool_calls_in(events)))
     for field, value in prediction.items():
         if isinstance(value, dspy.ToolCalls):
             over = [one for one in value.tool_calls if one.name != SUBMIT][left:]

@@ -1,5 +1,6 @@
 """IFEval's and IFBench's checkers, from the `if-verifiable` package, made to run offline and alike every time."""
 
+import threading
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ from unittest.mock import patch
 from selfevolve.data.tables import MissingFile
 
 Suite = Literal["ifeval", "ifbench"]
+_loading = threading.Lock()
 
 
 class Constraint(NamedTuple):
@@ -41,9 +43,14 @@ def constraint(suite: Suite, name: str, arguments: dict[str, Any]) -> Constraint
     return Constraint(description, checker)
 
 
-@cache
 def registries() -> dict[Suite, dict[str, Any]]:
     """The classes of the checkers, by suite and by the name that the data uses."""
+    with _loading:
+        return _load()
+
+
+@cache
+def _load() -> dict[Suite, dict[str, Any]]:
     try:
         import langdetect
         import punkt

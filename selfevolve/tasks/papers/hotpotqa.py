@@ -13,7 +13,8 @@ from selfevolve.signals.answers import normalise_answer, token_f1
 from selfevolve.signals.base import Attempt, Signal
 from selfevolve.tasks.papers import files
 from selfevolve.tasks.papers.base import PaperSource, Sets, gepa_sets
-from selfevolve.tasks.papers.retrieval import Corpus, as_context, missed, search_feedback, titles_by_search
+from selfevolve.tasks.papers.retrieval import Corpus, as_context, titles_by_search
+from selfevolve.tasks.papers.search_feedback import missed, search_feedback
 from selfevolve.tasks.papers.wikipedia import wikipedia
 
 _DATASET = "hotpotqa/hotpot_qa"

@@ -13,7 +13,8 @@ from selfevolve.data.splits import input_key
 from selfevolve.signals.base import Attempt, Signal
 from selfevolve.tasks.papers import files
 from selfevolve.tasks.papers.base import PaperSource, Sets, gepa_sets, shuffled
-from selfevolve.tasks.papers.retrieval import Corpus, as_context, missed, search_feedback, titles_by_search
+from selfevolve.tasks.papers.retrieval import Corpus, as_context, titles_by_search
+from selfevolve.tasks.papers.search_feedback import missed, search_feedback
 from selfevolve.tasks.papers.wikipedia import wikipedia
 
 _ADDRESS = "hover-nlp/hover/39b84697f196308f398a251a7aea9b82ae0f0562/data/hover"

@@ -1,4 +1,4 @@
-"""Keyword search over titled passages, with bm25s, and feedback on what it found."""
+"""Keyword search over titled passages, with the settings of the GEPA paper's retriever."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ import bm25s
 import snowballstemmer
 
 from selfevolve.core.content import digest
-from selfevolve.signals.answers import normalise_answer
+from selfevolve.data.matching import bm25_scores, top
 
 
 class Passage(NamedTuple):
@@ -45,16 +45,11 @@ class Corpus:
         with self._lock:  # An index on disk reads its passages through one file position.
             self.load()
             (words,) = _tokenize([query], return_ids=False)
-            if not any(word in self._index.vocab_dict for word in words):
-                return []
-            (found,), (scores,) = self._index.retrieve(
-                [words], k=min(count, len(self._index.corpus)), show_progress=False
-            )
-        return [Passage(**passage) for passage, score in zip(found, scores, strict=True) if score > 0]
+            scores = bm25_scores(self._index, words)
+            return [Passage(**self._index.corpus[position]) for position in top(scores, count)]
 
 
 def index(passages: Sequence[Passage]) -> Any:
-    """With the settings of the GEPA paper's retriever."""
     made = bm25s.BM25(k1=0.9, b=0.4, corpus=[passage._asdict() for passage in passages])
     made.index(_tokenize(map(str, passages)), show_progress=False)
     return made
@@ -71,19 +66,3 @@ def as_context(passages: Sequence[Passage]) -> str:
 
 def titles_by_search(*searches: Sequence[Passage]) -> list[list[str]]:
     return [[passage.title for passage in found] for found in searches]
-
-
-def missed(needed: Sequence[str], searches: Sequence[Sequence[str]]) -> list[str]:
-    """The titles that none of the searches found."""
-    found = {normalise_answer(title) for titles in searches for title in titles}
-    return [title for title in needed if normalise_answer(title) not in found]
-
-
-def search_feedback(needed: Sequence[str], searches: Sequence[Sequence[str]]) -> str:
-    """For a step that leads to the last of these searches."""
-    before, after = missed(needed, searches[:-1]), missed(needed, searches)
-    if not before:
-        return "Every page that is needed had been found before the next search."
-    gained = [title for title in before if title not in after]
-    outcome = f"The next search found: {'; '.join(gained)}." if gained else "The next search found no needed page."
-    return f"{outcome} Still missing: {'; '.join(after)}." if after else outcome

@@ -163,7 +163,7 @@ def test_checkers_need_no_download_and_no_luck(suite, name, arguments, good, bad
 
 def test_without_the_checkers_the_extra_is_named(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "if_verifiable", None)
-    monkeypatch.setattr(checkers, "registries", checkers.registries.__wrapped__)
+    monkeypatch.setattr(checkers, "_load", checkers._load.__wrapped__)
     with pytest.raises(se.InputError, match=r"pip install '\.\[checkers\]'"):
         build("ifeval", download=True)
 

@@ -8,11 +8,12 @@ import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, in which most checkpoints are stored)
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from selfevolve.core.errors import InputError
 
 _Q8 = gguf.GGMLQuantizationType.Q8_0
+_TENSORS_A_LAYER = 9  # four of attention, three of the feed-forward network, and two norms
 
 
 def check_convertible(folder: Path) -> None:
@@ -35,6 +36,7 @@ def convert(folder: Path, target: Path) -> None:
     shards = sorted(folder.glob("*.safetensors"))
     if not shards:
         raise InputError(f"{folder} holds no .safetensors file.")
+    _require_whole(folder, shards, config)
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     _add_shape(writer, config)
     _add_tokenizer(writer, folder, config)
@@ -50,6 +52,19 @@ def convert(folder: Path, target: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _require_whole(folder: Path, shards: list[Path], config: dict[str, Any]) -> None:
+    found = 0
+    for shard in shards:
+        try:
+            with safe_open(shard, framework="numpy") as tensors:
+                found += len(tensors.keys())
+        except SafetensorError as error:
+            raise InputError(f"{shard} is cut short or damaged ({error}). Delete it, and fetch it again.") from error
+    outside_layers = 2 if config.get("tie_word_embeddings", False) else 3
+    if found < (needed := config["num_hidden_layers"] * _TENSORS_A_LAYER + outside_layers):
+        raise InputError(f"{folder} holds {found} of the model's {needed} tensors: a .safetensors file is missing.")
 
 
 def _read(path: Path) -> Any:

@@ -1,13 +1,13 @@
 """Finds the file behind a `local/...` name, downloading and converting it on first use."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
-from filelock import FileLock
-
 from selfevolve.core.content import digest
-from selfevolve.core.errors import InputError, unknown
+from selfevolve.core.errors import InputError
 from selfevolve.core.folders import model_folder
+from selfevolve.core.once import made_once
 
 _TESTED = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")]
 _HUB_FILE = re.compile(r"\w[\w.-]*/[\w.-]+/.+\.(gguf|onnx|json)")
@@ -29,15 +29,10 @@ def stored_at(source: str) -> Path:
 
 def fetch(source: str) -> Path:
     target = stored_at(source)
-    if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_suffix(".lock")):
-            if not target.exists():
-                partial = target.with_suffix(".partial")
-                partial.unlink(missing_ok=True)
-                _make(source, partial)
-                partial.replace(target)
-    return target
+    try:
+        return made_once(target.parent, target.name, lambda partial: _make(source, partial))
+    except OSError as error:
+        raise InputError(f"Cannot store {source} in {model_folder()} ({error}). See SELFEVOLVE_MODELS.") from error
 
 
 def _make(source: str, target: Path) -> None:
@@ -65,6 +60,7 @@ def _download(repository: str, patterns: list[str]) -> Path:
     try:
         return Path(snapshot_download(repository, allow_patterns=patterns))
     except Exception as error:  # The hub client raises its own errors, its HTTP library's and the system's.
-        hint = "" if repository in _TESTED else f" {unknown('model', repository, _TESTED)}".split(" Choose")[0]
+        nearest = get_close_matches(repository, _TESTED, n=1, cutoff=0.5)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest and repository not in _TESTED else ""
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise InputError(f"Cannot download {repository} from huggingface.co ({cause}).{hint}") from error

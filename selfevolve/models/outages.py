@@ -6,28 +6,67 @@ import socket
 from collections.abc import Iterator
 
 import dspy
+from dspy.clients._http import finite_seconds, retry_after_seconds
 from dspy.utils.exceptions import is_retryable_lm_error
 
 from selfevolve.core.errors import Failed
 from selfevolve.models.redaction import redact
 
 LONGEST_WAIT = 30.0
-_FIRST_WAIT = 0.1
+_FIRST_WAIT = 0.25  # so that the usual ten retries outlast a limit that is counted by the minute
 _GATEWAY_TIMEOUTS = (504, 524)
-_TOO_LONG = re.compile(r"exceed_context_size|exceeds the available context|maximum context length", re.IGNORECASE)
-_FILTERED = re.compile(r"content[_ ](filter|policy|management)", re.IGNORECASE)
+_PASSING_STATUSES = (408, 409, 429)
 _NETWORK_LIBRARIES = ("http", "urllib", "requests", "aiohttp", "openai")
+_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror")
+_REPLY_LOST = ("ReadTimeout", "ReadError", "RemoteProtocolError", "JSONDecodeError")
 _jitter = random.Random()
+
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+_TOO_LONG = _any_of(
+    r"context_length_exceeded|maximum context length|exceeds the context (window|length)",  # OpenAI, vLLM, Ollama
+    r"maximum model length|max_model_len",  # vLLM
+    r"prompt is too long|exceed context limit|request_too_large",  # Anthropic
+    r"input token count.* exceeds the maximum",  # Gemini
+    r"exceed_context_size|exceeds the available context",  # llama.cpp
+)
+_FILTERED = _any_of(r"content[_ ](filter|policy|management)|flagged as potentially violating|\w+_policy(_violation)?\b")
+_OUT_OF_QUOTA = _any_of(
+    r"insufficient_quota|request too large for .* per min",  # OpenAI
+    r"credit balance is too low|reached your .*API usage limits",  # Anthropic
+    r"metric: \S+_per_day|, limit: 0\b",  # Gemini
+)
+_ASKED_WAIT = re.compile(r"(?:retry|try again) in ([\d.]*\d)(ms|s)\b")
+# DSPy's clients for these take any error that speaks of tokens and a limit, a rate limit too, for an overflow.
+_GUESSES_OVERFLOW = re.compile(r"anthropic|gemini|vertex")
 
 
 def programs_fault(error: Exception) -> Exception | None:
     """The error to hand the program, if this very prompt was refused. Such a rollout scores zero."""
-    text = redact(f"{getattr(error, 'provider_code', '')} {error}")
-    if isinstance(error, dspy.ContextWindowExceededError):
-        return error  # type: ignore[no-any-return]
-    if isinstance(error, dspy.LMInvalidRequestError) and _TOO_LONG.search(text):
-        return dspy.ContextWindowExceededError(message=text)  # type: ignore[no-any-return]
-    return error if isinstance(error, dspy.LMInvalidRequestError) and _FILTERED.search(text) else None
+    if is_too_long(error):
+        return dspy.ContextWindowExceededError(message=detail(error))  # type: ignore[no-any-return]
+    if _may_be_the_prompt(error) and _FILTERED.search(_text(error)):
+        return dspy.LMInvalidRequestError(message=detail(error))  # type: ignore[no-any-return]
+    return None
+
+
+def is_too_long(error: Exception) -> bool:
+    guessed = _GUESSES_OVERFLOW.search(getattr(error, "provider", None) or "")
+    named = isinstance(error, dspy.ContextWindowExceededError) and not guessed
+    return _may_be_the_prompt(error) and bool(named or _status(error) == 413 or _TOO_LONG.search(_text(error)))
+
+
+def _may_be_the_prompt(error: Exception) -> bool:
+    by_status = _status(error) in (None, 200, 400, 413, 422)
+    return isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and by_status and not _is_spent(error)
+
+
+def _is_spent(error: Exception) -> bool:
+    """Whether the account's credit or quota refuses the call, which waiting a minute will not mend."""
+    return isinstance(error, dspy.LMBillingError) or bool(_OUT_OF_QUOTA.search(_text(error)))
 
 
 def is_service_outage(error: BaseException) -> bool:
@@ -45,23 +84,40 @@ def is_service_outage(error: BaseException) -> bool:
 
 
 def is_passing(error: Exception) -> bool:
+    status = _status(error) or 200
     # A reply that cannot be read, such as a proxy's error page, has no error class of its own.
-    unreadable = type(error) in (dspy.LMProviderError, dspy.LMUnexpectedError) and _status(error) in (None, 200)
-    return bool(is_retryable_lm_error(error)) or (unreadable and _has_cause(error, ValueError))
+    unreadable = type(error) in (dspy.LMProviderError, dspy.LMUnexpectedError) and _has_cause(error, ValueError)
+    by_status = status in _PASSING_STATUSES or status >= 500 or (status == 200 and unreadable)
+    return (by_status or is_retryable_lm_error(error)) and not _is_spent(error)
 
 
 def may_be_billed(error: Exception) -> bool:
     """Whether the model may have done the work, for all we know."""
-    if _has_cause(error, ConnectionRefusedError, socket.gaierror):
+    if _was_caused_by(error, _NEVER_CONNECTED):
         return False
-    never_sent = isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError | ImportError)
-    return not never_sent and _status(error) in (None, 200, *_GATEWAY_TIMEOUTS)
+    if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError | ImportError):
+        return False
+    # LiteLLM makes up a status for a reply that never came.
+    return _status(error) in (None, 200, *_GATEWAY_TIMEOUTS) or _was_caused_by(error, _REPLY_LOST)
 
 
 def wait_before_retry(error: Exception, attempt: int) -> float:
     backoff = min(LONGEST_WAIT, _FIRST_WAIT * 2.0 ** min(attempt, 20)) * _jitter.uniform(0.5, 1)
-    asked = (getattr(error, "retry_after", None) or 0) * _jitter.uniform(1, 1.2)
-    return min(LONGEST_WAIT, max(backoff, asked))
+    return min(LONGEST_WAIT, max(backoff, _asked_wait(error) * _jitter.uniform(1, 1.2)))
+
+
+def _asked_wait(error: Exception) -> float:
+    if seconds := getattr(error, "retry_after", None):
+        return float(seconds)
+    for cause in _causes(error):  # Through an SDK, DSPy may not see the headers.
+        headers = getattr(getattr(cause, "response", None), "headers", None) or {}
+        if seconds := (finite_seconds(headers.get("retry-after-ms")) or 0) / 1000:
+            return seconds
+        if seconds := retry_after_seconds(headers.get("retry-after")):
+            return float(seconds)
+    # Gemini sends no header, and DSPy drops its RetryInfo, but the message repeats the delay.
+    said = _ASKED_WAIT.search(_text(error))
+    return (finite_seconds(said[1]) or 0) / (1000 if said[2] == "ms" else 1) if said else 0.0
 
 
 def detail(error: Exception) -> str:
@@ -70,7 +126,9 @@ def detail(error: Exception) -> str:
 
 def failure(error: Exception, model: str, attempts: int) -> Failed:
     said = detail(error)
-    if isinstance(error, dspy.LMAuthError):
+    if _is_spent(error):
+        return Failed(f"{model} is out of credit or quota ({said}). Mend that, and run again to go on from here.")
+    if isinstance(error, dspy.LMAuthError) or _status(error) == 401:
         return Failed(f"The key for {model} was refused ({said}). Check the variable that `api_key_env` names.")
     if is_passing(error):
         return Failed(f"{model} is still unavailable after {attempts} tries ({said}). Run again to go on from here.")
@@ -79,6 +137,15 @@ def failure(error: Exception, model: str, attempts: int) -> Failed:
 
 def _status(error: Exception) -> int | None:
     return getattr(error, "status", None)
+
+
+def _text(error: Exception) -> str:
+    return f"{getattr(error, 'provider_code', '')} {error}"
+
+
+def _was_caused_by(error: BaseException, names: tuple[str, ...]) -> bool:
+    """By name, since DSPy's transport and each SDK's have classes of their own."""
+    return any(type(cause).__name__ in names for cause in _causes(error))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -2,6 +2,9 @@
 
 import math
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pydantic import PositiveFloat, PositiveInt
@@ -76,6 +79,27 @@ class Account:
         self._held: list[Amount] = []
         self._final = False
         self._changed = threading.Condition()
+        self._excuses, self._idle_since = 0, math.inf
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long the job has been in the user's own code."""
+        return 0.0 if self._excuses else time.monotonic() - self._idle_since
+
+    def start_clock(self) -> None:
+        self._idle_since = time.monotonic()
+
+    @contextmanager
+    def excused(self) -> Iterator[None]:
+        """For our own slow work, such as a model call, which is not a sign that the job hangs."""
+        with self._changed:
+            self._excuses += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.start_clock()
+                self._excuses -= 1
 
     def allow(self, allowance: Amount, *, final: bool = False) -> None:
         with self._changed:

@@ -31,10 +31,10 @@ class DailyLimits(ProcessLimits):
         """The day, and what this process has spent in it. Calls in flight count at their reservations."""
         with self._changed:
             if self._day != today():
-                self._day, self._own, self.billed = today(), 0.0, 0.0
-            return self._day, self._own + sum(self._held)
+                self._day, self._own, self._purse.billed = today(), 0.0, 0.0
+            return self._day, self._own + sum(self._purse.held)
 
     def learn(self, others: float) -> None:
         with self._changed:
-            self.billed = self._own + others
+            self._purse.billed = self._own + others
             self._changed.notify_all()

@@ -7,7 +7,7 @@ from typing import Any
 
 from dspy import lm15
 from dspy._vendor.lm15.serde import request_to_dict, response_to_dict
-from dspy.clients import embedding, execution
+from dspy.clients import embedding
 from dspy.clients.errors import error_boundary
 
 from selfevolve.core.budget import Amount
@@ -15,6 +15,7 @@ from selfevolve.core.errors import Failed
 from selfevolve.models.adapters import spec_of
 from selfevolve.models.connect import Role, default_max_tokens, route
 from selfevolve.models.embedder import local_embedder
+from selfevolve.models.engines import engine_for
 from selfevolve.models.meter import Call, Reply
 from selfevolve.models.prices import unpriced
 from selfevolve.models.redaction import remember_secrets, without_secrets
@@ -55,7 +56,7 @@ def chat_call(lm: Any, prepared: Any, roster: Roster, role: Role) -> Call:
         if spec is not None and spec.is_local and request.config.seed is None:
             # A local model can repeat its samples on another machine, where there is no record to replay.
             sent = replace(request, config=replace(request.config, seed=int(identity[:7], 16)))
-        backend, provider = execution._engine(lm, replace(prepared, request=sent), False)
+        backend, provider = engine_for(lm, prepared, sent)
         with error_boundary(lm.model, provider=provider, unexpected=True):
             reply: Reply = response_to_dict(backend.complete(sent))
             return reply

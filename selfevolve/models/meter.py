@@ -6,13 +6,14 @@ It knows nothing of transports or prompts. `calls.py` describes DSPy's requests 
 import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from selfevolve.archive.ledger import Ledger
+from selfevolve.archive.database import ArchiveAway
+from selfevolve.archive.ledger import Ledger, Recorded
 from selfevolve.core.budget import Account, Amount
 from selfevolve.core.content import digest
 from selfevolve.core.errors import Cancelled, InputError, Stop
@@ -21,6 +22,8 @@ from selfevolve.models.connect import Role
 from selfevolve.models.limits import Limits
 
 Reply = dict[str, Any]
+
+_SECONDS_BETWEEN_WRITES = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,10 @@ class Meter:
         self._ledger, self._experiment = ledger, experiment
         self._stopped = threading.Event()
         self._reason: Stop | None = None
+        self._counting = threading.Lock()
         self._in_flight: set[str] = set()
-        self._landed = threading.Condition()
+        self._is_keeping_replies = False
+        self.replayed: dict[str, set[str]] = defaultdict(set)  # by run, the keys of paid calls that it replayed
 
     def stop(self, reason: Stop) -> None:
         """Refuses every later call. Those in flight finish and are recorded."""
@@ -96,6 +101,10 @@ class Meter:
             raise type(self._reason)(*self._reason.args)
 
     def complete(self, call: Call, caller: Caller) -> Reply:
+        with caller.account.excused():
+            return self._complete(call, caller)
+
+    def _complete(self, call: Call, caller: Caller) -> Reply:
         self.check()
         caller.steps += 1
         if caller.role == "task" and caller.steps > self._manner.most_steps:
@@ -104,12 +113,14 @@ class Meter:
         caller.account.reserve(call.worst)
         used, replayed_seconds = None, 0.0
         try:
-            with self._alone_with(key):
+            with self.limits.claim(key) if self._ledger else nullcontext():
                 recorded = self._ledger.find(key) if self._ledger else None
                 reply, seconds = recorded or self._send_until_answered(call, caller, key)
-            replayed_seconds = seconds if recorded else 0.0
-            caller.account.model_seconds += seconds
             used = call.cost(reply) or call.worst
+            replayed_seconds = seconds if recorded else 0.0
+            if recorded and used.usd:
+                self.replayed[caller.run].add(key)
+            caller.account.model_seconds += seconds
             receipt = {"key": key, "role": caller.role, "model": call.model, "seconds": seconds}
             caller.account.receipts.append(receipt | used._asdict())
             return reply
@@ -123,24 +134,11 @@ class Meter:
         request = digest([call.endpoint, call.request, *filter(None, [self._manner.scope])], 32)
         if call.repeatable:
             return request if caller.role == "task" else digest([request, caller.seed, caller.account.sample], 32)
-        with self._landed:
+        with self._counting:
             caller.asked[request] += 1
             return digest([request, caller.seed, caller.account.sample, caller.asked[request]], 32)
 
-    @contextmanager
-    def _alone_with(self, key: str) -> Iterator[None]:
-        """Of two equal calls at once, one is sent and the other replays it."""
-        with self._landed:
-            self._landed.wait_for(lambda: key not in self._in_flight)
-            self._in_flight.add(key)
-        try:
-            yield
-        finally:
-            with self._landed:
-                self._in_flight.remove(key)
-                self._landed.notify_all()
-
-    def _send_until_answered(self, call: Call, caller: Caller, key: str) -> tuple[Reply, float]:
+    def _send_until_answered(self, call: Call, caller: Caller, key: str) -> Recorded:
         attempts = 0
         # The slot is kept while waiting to retry, so an endpoint in trouble gets fewer calls, not more.
         with self.limits.slot(call.endpoint, call.concurrency):
@@ -160,31 +158,47 @@ class Meter:
                         self._tell(f"Retrying {call.model}: {outages.detail(error)}")
                     self._stopped.wait(outages.wait_before_retry(error, attempts - 1))
 
-    def _send(self, call: Call, caller: Caller, key: str) -> tuple[Reply, float]:
-        row = {"key": key, "experiment": self._experiment, "run": caller.run, "role": caller.role}
-        row |= {"model": call.model, "request": call.request}  # type: ignore[dict-item]
+    def _send(self, call: Call, caller: Caller, key: str) -> Recorded:
+        entry: dict[str, Any] = {"key": key, "experiment": self._experiment, "run": caller.run, "role": caller.role}
+        entry |= {"model": call.model, "request": call.request}
         self.limits.reserve(call.worst.usd)
-        billed, ledger = 0.0, self._ledger
+        billed, entry["created"] = 0.0, time.time()
+        # A priced call is written first, so that it stays on the bill at its reservation if its outcome is never known.
+        priced_ledger = self._ledger if call.worst.usd else None
         try:
             self.check()
-            # Written first, so that a call whose outcome is never learned stays on the bill at its reservation.
-            entry = ledger.add(row | call.worst._asdict()) if ledger and call.worst.usd else None
+            self._in_flight.add(key)
+            if priced_ledger:
+                priced_ledger.add(entry | call.worst._asdict())
             billed, started = call.worst.usd, time.monotonic()
             try:
                 reply = call.send(key)
             except Exception as error:
                 if not outages.may_be_billed(error):
-                    if ledger and entry is not None:
-                        ledger.void(entry)
+                    if priced_ledger:
+                        priced_ledger.void(entry)
                     billed = 0.0
                 raise
             used, seconds = call.cost(reply) or call.worst, time.monotonic() - started
             outcome = {"response": reply, "seconds": seconds, **used._asdict()}
             billed = used.usd
-            if ledger and entry is not None:
-                ledger.amend(entry, outcome)
-            elif ledger:
-                ledger.add(row | outcome)
-            return reply, seconds
+            if priced_ledger:
+                self._keep(priced_ledger, entry, outcome)
+            elif self._ledger:
+                self._ledger.add(entry | outcome)
+            return Recorded(reply, seconds)
         finally:
+            self._in_flight.discard(key)
             self.limits.settle(call.worst.usd, billed)
+
+    def _keep(self, ledger: Ledger, entry: dict[str, Any], outcome: dict[str, Any]) -> None:
+        """A paid reply waits for the archive, however long that takes. Nothing more is sent meanwhile."""
+        while True:
+            try:
+                return ledger.amend(entry, outcome)
+            except ArchiveAway as away:
+                self.stop(away)
+                if not self._is_keeping_replies:
+                    self._is_keeping_replies = True
+                    self._tell(f"{away} Waiting to record the replies that are paid for. Quitting now loses them.")
+                time.sleep(_SECONDS_BETWEEN_WRITES)

@@ -78,7 +78,7 @@ class Unrecorded:
 
 @cache
 def task_at(path):
-    return Landscape(path=path).task(Path(), None)
+    return Landscape(path=path).task(Path())
 
 
 def holdout_scores(path, name, budgets):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from selfevolve.core.budget import Budget
 from selfevolve.core.errors import InputError
@@ -13,6 +13,7 @@ from selfevolve.core.yaml_text import parse_yaml
 from selfevolve.data.tables import missing_file
 from selfevolve.experiment.records import Paper
 from selfevolve.models.spec import ModelSpec, Price
+from selfevolve.search.dispatch import HANG_SECONDS
 from selfevolve.search.guard import GuardLimits
 
 Entries = Annotated[tuple[Any, ...], BeforeValidator(listed), Field(min_length=1)]
@@ -45,6 +46,7 @@ class Config(Settings):
     max_usd: NonNegativeFloat = 5.0
     seeds: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
     concurrency: PositiveInt = Field(default=16, le=1024)
+    hang_seconds: PositiveFloat = HANG_SECONDS
 
 
 def read_config(path: Path, assignments: Sequence[str] = ()) -> dict[str, Any]:

@@ -1,39 +1,41 @@
-"""Carries out a plan: its runs in order, then the nominations."""
+"""Carries out a plan: has a crew do its runs, then makes the nominations."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from typing import Any
 
 from selfevolve.archive.journal import record_experiment, record_runs
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget
-from selfevolve.core.candidate import Candidate
 from selfevolve.core.errors import Capped, Failed
 from selfevolve.core.statistics import holm
 from selfevolve.experiment import money
 from selfevolve.experiment.cost_to_reach import costs_to_reach
-from selfevolve.experiment.plan import Entry, Plan, Run
+from selfevolve.experiment.crew import Crew, OwnProcess
+from selfevolve.experiment.entries import Entry
+from selfevolve.experiment.outcomes import Order, Outcome
+from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.preview import cautions
-from selfevolve.experiment.progress import Progress, Watcher
+from selfevolve.experiment.progress import Watcher
 from selfevolve.experiment.records import BenchmarkRecord, ExperimentRecord, RunRecord, Status
-from selfevolve.experiment.runs import Runner, blank_record
+from selfevolve.experiment.reuse import FinishedRuns
+from selfevolve.experiment.runs import blank_record
 from selfevolve.experiment.scoring import Judged
 from selfevolve.experiment.summaries import cost_unit, summarise
-from selfevolve.models.limits import ProcessLimits
-from selfevolve.models.meter import Manner, Meter
-from selfevolve.search.search import Milestone
+from selfevolve.models.meter import Manner
 
 
 class Experiment:
-    """Runs go one after another, so that work which they share is billed to the first that needs it."""
-
-    def __init__(self, plan: Plan, archive: Archive, watcher: Watcher, manner: Manner | None = None) -> None:
-        self._manner = manner or Manner()
+    def __init__(
+        self, plan: Plan, archive: Archive, watcher: Watcher, manner: Manner | None = None, crew: Crew | None = None
+    ) -> None:
         self._plan, self._archive, self._watcher = plan, archive, watcher
+        self._crew = crew or OwnProcess(plan, archive, watcher, manner or Manner())
+        self._finished = FinishedRuns(plan, archive.database, manner or Manner())
         self._records = {run.id: blank_record(run) for run in plan.runs}
         self._judged: dict[str, Judged] = {}
         self._budgets = {entry.task.name: entry.budget for entry in plan.entries}
-        self._candidates: dict[str, Candidate] = {entry.task.baseline.id: entry.task.baseline for entry in plan.entries}
+        self._candidates: dict[str, dict[str, Any]] = {}
 
     def execute(self) -> ExperimentRecord:
         """The first run to be stopped stops the rest. Its status and note say why."""
@@ -62,39 +64,50 @@ class Experiment:
             lock.release()
 
     def _execute_runs(self) -> None:
-        plan, archive = self._plan, self._archive
-        limits = ProcessLimits(plan.config.max_usd, sum(archive.ledger.billed(plan.id).values()))
-        meter = Meter(archive.ledger, limits, plan.id, self._watcher.note, self._manner)
-        piloted = self._share_money(meter)
-        for caution in (caution for entry in plan.entries for caution in cautions(plan, entry)):
-            self._watcher.note(caution)
-        for number, run in enumerate(plan.runs, start=1):
-            runner, name = Runner(plan, run, archive, meter), run.entry.task.name
-            self._records[run.id] = runner.record
-            set_aside = money.set_aside(plan, run.entry, piloted[name]) if name in piloted else None
-            runner.execute(self._budgets[name], set_aside, partial(self._report, number, run, meter))
-            self._candidates |= runner.candidates
-            if runner.judged is not None:
-                self._judged[run.id] = runner.judged
-            record_runs(archive.database, plan.id, [vars(runner.record)])
-            self._watcher.finished(runner.record)
-
-    def _share_money(self, meter: Meter) -> dict[str, float]:
-        """Gives a budget to the benchmarks without one, and returns what a rollout of each costs."""
         plan = self._plan
-        first_runs = {run.entry.task.name: run for run in reversed(plan.runs) if run.entry.shares_money}
-        piloted = {name: Runner(plan, run, self._archive, meter).pilot() for name, run in first_runs.items()}
+        with self._crew:
+            piloted = self._share_money()
+            for caution in (caution for entry in plan.entries for caution in cautions(plan, entry)):
+                self._watcher.note(caution)
+            orders = []
+            for position, run in enumerate(plan.runs):
+                name = run.entry.task.name
+                set_aside = money.set_aside(plan, run.entry, piloted[name]) if name in piloted else None
+                order = Order(position, self._budgets[name], set_aside)
+                if (outcome := self._finished.find(order)) is not None:
+                    self._note(outcome)
+                else:
+                    orders.append(order)
+            self._crew.carry_out(orders, self._receive)
+
+    def _share_money(self) -> dict[str, float]:
+        """Gives a budget to the benchmarks without one, and returns what a rollout of each costs."""
+        firsts: dict[str, int] = {}
+        for position, run in enumerate(self._plan.runs):
+            if run.entry.shares_money:
+                firsts.setdefault(run.entry.task.name, position)
+        piloted = {name: self._crew.pilot(position) for name, position in firsts.items()}
         if piloted:
-            self._budgets |= dict.fromkeys(piloted, Budget(usd=money.share(plan, piloted)))
+            self._budgets |= dict.fromkeys(piloted, Budget(usd=money.share(self._plan, piloted)))
         return piloted
 
-    def _report(self, number: int, run: Run, meter: Meter, phase: str, fraction: float, milestone: Milestone) -> None:
-        title = f"{run.entry.task.name} / {run.optimizer.name} / seed {run.seed}"
-        spent, incumbent = milestone
-        shown = "baseline" if incumbent == run.entry.task.baseline else incumbent.id
-        self._watcher.advanced(
-            Progress(title, number, len(self._records), phase, fraction, spent, shown, meter.limits.billed)
-        )
+    def _receive(self, order: Order, outcome: Outcome) -> None:
+        self._note(outcome)
+        if outcome.record.status != "done":
+            return
+        # Shared work is billed to the first run of the plan that needs it, whichever got to it first.
+        later = {run.id for run in self._plan.runs[order.position + 1 :]}
+        self._archive.ledger.rebill(outcome.replayed, to=outcome.record.run, payers=later)
+        record_runs(self._archive.database, self._plan.id, [vars(outcome.record)])
+        self._finished.keep(order, outcome)
+        self._watcher.finished(outcome.record)
+
+    def _note(self, outcome: Outcome) -> None:
+        self._records[outcome.record.run] = outcome.record
+        if outcome.record.status == "done":
+            self._candidates |= outcome.candidates
+        if outcome.judged is not None:
+            self._judged[outcome.record.run] = outcome.judged
 
     def _mark_unfinished(self, status: Status, note: str) -> None:
         for record in self._records.values():
@@ -115,6 +128,7 @@ class Experiment:
         record_runs(
             self._archive.database, plan.id, [vars(r) for r in records if r.status == "done" or r.run not in concluded]
         )
+        baselines = {entry.task.baseline.id: dict(entry.task.baseline.components) for entry in plan.entries}
         unit = "rollouts" if all(entry.task.is_recorded for entry in plan.entries) else cost_unit(records)
         return ExperimentRecord(
             name=plan.config.name,
@@ -125,7 +139,7 @@ class Experiment:
             summaries=summarise(records, self._judged, plan.config.reference, unit),
             costs_to_reach=costs_to_reach(records, self._judged, plan.config.reach, plan.config.reference, unit),
             paper=plan.config.paper,
-            candidates={key: dict(candidate.components) for key, candidate in self._candidates.items()},
+            candidates=dict(sorted((self._candidates | baselines).items())),
         )
 
     def _benchmark_record(self, entry: Entry) -> BenchmarkRecord:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from selfevolve.core.budget import Amount, Budget
 from selfevolve.core.errors import InputError
-from selfevolve.experiment.plan import Entry, Plan
+from selfevolve.experiment.entries import Entry
+from selfevolve.experiment.plan import Plan
 from selfevolve.search.running import SetAside
 
 # Examples differ in length, and the pilot sees few of them.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from selfevolve.core.budget import Budget
 from selfevolve.core.statistics import detectable_gain
 from selfevolve.experiment import money
-from selfevolve.experiment.plan import Entry, Plan
+from selfevolve.experiment.entries import Entry
+from selfevolve.experiment.plan import Plan
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,6 +3,7 @@
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from selfevolve.archive.journal import RunJournal
@@ -12,13 +13,15 @@ from selfevolve.core.candidate import Candidate
 from selfevolve.core.errors import Cancelled, Failed, InputError, Stop
 from selfevolve.experiment import money
 from selfevolve.experiment.diagnosis import diagnose
+from selfevolve.experiment.outcomes import Order, Outcome
 from selfevolve.experiment.plan import Plan, Run
 from selfevolve.experiment.progress import share_spent
 from selfevolve.experiment.records import Origin, Point, RunRecord
 from selfevolve.experiment.scoring import FinalScoring, Judged, checkpoints
 from selfevolve.models.meter import Meter
 from selfevolve.models.redaction import redact
-from selfevolve.search.running import SetAside, Terms, dispatching, run_search
+from selfevolve.search.dispatch import Dispatcher
+from selfevolve.search.running import Terms, dispatching, run_search
 from selfevolve.search.scorer import Scorer
 from selfevolve.search.search import Milestone, SearchState
 from selfevolve.tasks.program_task import ProgramTask
@@ -29,7 +32,7 @@ OnProgress = Callable[[str, float, Milestone], None]
 
 
 class Runner:
-    """Fills in `record` as it goes, so that a run that is stopped still shows how far it got."""
+    """Fills in `outcome` as it goes, so that a run that is stopped still shows how far it got."""
 
     def __init__(self, plan: Plan, run: Run, archive: Archive, meter: Meter) -> None:
         self._plan, self._run, self._meter, self._task = plan, run, meter, run.entry.task
@@ -37,28 +40,35 @@ class Runner:
             archive.database, run.id, self._task.signal_version, keep_rollouts=isinstance(self._task, ProgramTask)
         )
         self._space = self._task.space(meter, run.id, run.seed)
-        self.record = blank_record(run)
-        self.candidates: dict[str, Candidate] = {}
+        self._record = blank_record(run)
+        self._candidates: dict[str, Candidate] = {}
         self._a_failure = ""
-        self.judged: Judged | None = None
+        self._judged: Judged | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        components = {key: dict(candidate.components) for key, candidate in self._candidates.items()}
+        return Outcome(self._record, self._judged, components, sorted(self._meter.replayed[self._run.id]))
 
     def pilot(self) -> float:
         """What a rollout of the baseline costs in dollars. Later requests for these rollouts replay them."""
         space = self._space
-        with dispatching(Budget(), space.evaluator.workers, self._stop_calls) as dispatcher:
+        with self._dispatching() as dispatcher:
             scorer = Scorer(space.evaluator, dispatcher, self._journal, space.baseline)
             scorer.rollouts(space.baseline, "validation", space.validation[:_PILOT_EXAMPLES]).result()
         return dispatcher.spent.usd / dispatcher.spent.rollouts
 
-    def execute(self, budget: Budget, set_aside: SetAside | None, on_progress: OnProgress) -> None:
-        config, run = self._plan.config, self._run
-        label = run.optimizer.name
-        terms = Terms(label, run.seed, budget, run.entry.components[label], config.keep, config.guard, set_aside)
+    def execute(self, order: Order, on_progress: OnProgress) -> None:
+        config, run, label, budget = self._plan.config, self._run, self._run.optimizer.name, order.budget
+        components = run.entry.components[label]
+        terms = Terms(
+            label, run.seed, budget, components, config.keep, config.guard, order.set_aside, config.hang_seconds
+        )
         searching = money.rollouts_bought(budget, run.entry.estimate.typical)
         search_share = searching / (searching + money.final_rollouts(self._plan, run.entry)) if searching else 0.5
 
         def searched_to(milestone: Milestone) -> None:
-            vars(self.record).update(milestone.spent._asdict())
+            vars(self._record).update(milestone.spent._asdict())
             on_progress("searching", search_share * share_spent(milestone.spent, budget), milestone)
 
         try:
@@ -78,13 +88,13 @@ class Runner:
             raise Failed(f"{label} broke at {where}. {redact(f'{type(error).__name__}: {error}')}") from error
         finally:
             self._journal.flush()
-        self.record.status = "done"
-        self.record.note = diagnose(self.record, ending, run.entry.sizes[2], self._a_failure)
+        self._record.status = "done"
+        self._record.note = diagnose(self._record, ending, run.entry.sizes[2], self._a_failure)
 
     def _note_search(self, state: SearchState) -> None:
         self._journal.searched()
-        record, proposals = self.record, state.proposals
-        self.candidates = proposals.candidates
+        record, proposals = self._record, state.proposals
+        self._candidates = proposals.candidates
         record.candidate, record.tables = state.incumbent.id, state.tables
         record.proposals, record.rejected, record.rejections = (
             proposals.count,
@@ -92,13 +102,14 @@ class Runner:
             proposals.rejections,
         )
         record.lineage = [
-            Origin(candidate=c.id, parents=list(c.parents), proposed_by=c.proposed_by) for c in self.candidates.values()
+            Origin(candidate=c.id, parents=list(c.parents), proposed_by=c.proposed_by)
+            for c in self._candidates.values()
         ]
 
     def _score(self, state: SearchState, on_progress: Callable[[float], None]) -> None:
-        plan, space, record = self._plan, self._space, self.record
+        plan, space, record = self._plan, self._space, self._record
         expected = money.final_rollouts(plan, self._run.entry) + self._run.entry.sizes[2] * plan.holdout
-        with dispatching(Budget(), space.evaluator.workers, self._stop_calls) as dispatcher:
+        with self._dispatching() as dispatcher:
             dispatcher.on_settled = lambda: on_progress(min(1.0, dispatcher.spent.rollouts / expected))
             scorer = Scorer(space.evaluator, dispatcher, self._journal, space.baseline)
             scoring = FinalScoring(self._task, self._task.splits(self._run.seed), scorer, self._journal)
@@ -108,13 +119,13 @@ class Runner:
                 reach = scoring.score(incumbent, "holdout") if plan.holdout else None
                 curve.append(Point(checkpoint=number, candidate=incumbent.id, holdout=reach, **spent._asdict()))
             is_wanted = plan.config.reference is not None or plan.config.reach is not None
-            earlier = [self.candidates[point.candidate] for point in curve if is_wanted]
-            self.judged = scoring.judge(state.incumbent, earlier) if plan.holdout else None
+            earlier = [self._candidates[point.candidate] for point in curve if is_wanted]
+            self._judged = scoring.judge(state.incumbent, earlier) if plan.holdout else None
             record.grades = scoring.grade(state.incumbent, holdout=plan.holdout)
         record.validation, record.curve = validation, curve
         record.verdict = "inconclusive" if plan.holdout else None
-        if self.judged is not None:
-            verdict = self.judged.verdict
+        if self._judged is not None:
+            verdict = self._judged.verdict
             record.baseline_holdout, record.holdout, record.gain = verdict.baseline, verdict.score, verdict.gain
             record.gain_low, record.gain_high, record.p_value = verdict.low, verdict.high, verdict.p_value
             record.verdict = verdict.outcome
@@ -123,6 +134,9 @@ class Runner:
         self._a_failure = next((rollout.failure for rollout in rollouts if rollout.failure), "")
         troubles = Counter(kind for kind, *_ in state.scorer.troubles | scorer.troubles)
         record.failures, record.cut_off, record.unjudged = (troubles[k] for k in ("failure", "cut off", "unjudged"))
+
+    def _dispatching(self) -> AbstractContextManager[Dispatcher]:
+        return dispatching(Budget(), self._space.evaluator.workers, self._stop_calls, self._plan.config.hang_seconds)
 
     def _stop_calls(self, error: BaseException) -> None:
         self._meter.stop(error if isinstance(error, Stop) else Cancelled("the run was stopped"))

@@ -28,7 +28,8 @@ def try_baselines(plan: Plan, archive: Archive, limit: int) -> Iterator[Trial]:
     meter = Meter(archive.ledger, ProcessLimits(plan.config.max_usd), name)
     for task in (entry.task for entry in plan.entries):
         space, journal = task.space(meter, name, seed), RunJournal(archive.database, name, task.signal_version)
-        with dispatching(Budget(), space.evaluator.workers, lambda _: meter.stop(Cancelled())) as dispatcher:
+        workers, hang_seconds = space.evaluator.workers, plan.config.hang_seconds
+        with dispatching(Budget(), workers, lambda _: meter.stop(Cancelled()), hang_seconds) as dispatcher:
             scorer = Scorer(space.evaluator, dispatcher, journal, space.baseline)
             rollouts = scorer.rollouts(space.baseline, "train", space.train[:limit]).result()
         journal.flush()

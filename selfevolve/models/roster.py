@@ -85,11 +85,15 @@ class Roster:
 
     def problems(self, lms: Sequence[Any], embedders: Sequence[ModelSpec] = ()) -> list[str]:
         """What must be mended before these models can be called."""
-        found = [unpriced(lm.model) if self.price(lm) is None else None for lm in lms]
-        found += [missing_key(lm, spec_of(lm)) for lm in lms]
-        for spec in (spec for spec in embedders if not spec.is_local):
-            found += [None if self.embedding_price(spec) else unpriced(spec.model), missing_key(connect(spec), spec)]
-        return list(dict.fromkeys(filter(None, found)))
+        keyless = [missing_key(lm, spec_of(lm)) for lm in lms]
+        keyless += [missing_key(connect(spec), spec) for spec in embedders if not spec.is_local]
+        return [*self.unpriced(lms, embedders), *dict.fromkeys(filter(None, keyless))]
+
+    def unpriced(self, lms: Sequence[Any], embedders: Sequence[ModelSpec] = ()) -> list[str]:
+        """A message for each of these models that has no price."""
+        models = [lm.model for lm in lms if self.price(lm) is None]
+        models += [spec.model for spec in embedders if self.embedding_price(spec) is None]
+        return [unpriced(model) for model in dict.fromkeys(models)]
 
     @staticmethod
     def downloads(lms: Sequence[Any], embedders: Sequence[ModelSpec] = ()) -> list[str]:

@@ -6,7 +6,7 @@ new ones as they run, so the hook sits where DSPy executes any call. Outside `Se
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
@@ -93,6 +93,12 @@ def embed(spec: ModelSpec, texts: list[str]) -> Vectors:
     hosted = {key: value for key, value in connection(spec).items() if key != "model_type"} | dict(spec.parameters)
     embedder = dspy.Embedder(spec.model, caching=False, **hosted)
     return np.array(job.embed(spec, texts, embedder._preprocess(texts)[2]) if job else embedder(texts))
+
+
+def unhurried() -> AbstractContextManager[None]:
+    """Work within may take any time, without the rollout that it is part of being thought to hang."""
+    job = _current_job()
+    return job.caller.account.excused() if job else nullcontext()
 
 
 def require_metering(program: Any) -> None:

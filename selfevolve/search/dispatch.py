@@ -13,16 +13,19 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from selfevolve.core.budget import NOTHING, UNLIMITED, Account, Amount, Budget, Cost
-from selfevolve.core.errors import SearchOver
+from selfevolve.core.errors import Failed, SearchOver
+from selfevolve.search.threads import Threads, Work
 
 T = TypeVar("T")
+
+HANG_SECONDS = 600.0
+_WATCH_SECONDS = 0.25
 
 
 class Pending(Generic[T]):
@@ -46,7 +49,7 @@ class Job:
     account: Account
     rollouts: int
     overlap: int  # how many such jobs would run at once
-    future: Future[Any] | None = None
+    threaded: Work | None = None
     granted: Amount = NOTHING
     settled: bool = False
 
@@ -54,15 +57,15 @@ class Job:
 @dataclass
 class _Lane:
     # Its own threads, so that its oldest job never queues behind jobs that are waiting for an allowance.
-    pool: ThreadPoolExecutor | None
+    threads: Threads | None
     open: deque[Job] = field(default_factory=deque)
     dearest: Amount | None = None
     funded: int = 0  # how many of the open jobs, from the oldest, have their full allowance
 
 
 class Dispatcher:
-    def __init__(self, budget: Budget, workers: int) -> None:
-        self.budget = budget
+    def __init__(self, budget: Budget, workers: int, hang_seconds: float = HANG_SECONDS) -> None:
+        self.budget, self._hang_seconds = budget, hang_seconds
         self.held_back_usd = 0.0
         self.on_settled: Callable[[], None] = lambda: None
         self._workers = workers
@@ -100,13 +103,14 @@ class Dispatcher:
     ) -> Job:
         """`work` runs on any thread. `done` gets its result on this one, in the order of submission."""
         if kind not in self._lanes:
-            self._lanes[kind] = _Lane(ThreadPoolExecutor(self._workers, "selfevolve") if self._workers else None)
+            self._lanes[kind] = _Lane(Threads(self._workers) if self._workers else None)
         lane, account = self._lanes[kind], Account(UNLIMITED if self._limit == UNLIMITED else NOTHING, sample)
         job = Job(lane, work, done, account, rollouts, max(1, min(batch, self._workers)))
         self._submitted_rollouts += rollouts
         lane.open.append(job)
-        if lane.pool is not None:
-            job.future = lane.pool.submit(copy_context().run, self._work, job)
+        if lane.threads is not None:
+            job.threaded = Work(partial(self._work, job))
+            lane.threads.submit(job.threaded, len(lane.open))
             self._grant()
         return job
 
@@ -129,16 +133,28 @@ class Dispatcher:
         self.abandon()
 
     def abandon(self) -> None:
-        """Drops the jobs that have not started, and waits for the others."""
-        for lane in self._lanes.values():
-            for job in lane.open:
-                job.account.allow(Amount(-1, -1), final=True)
-        for pool in filter(None, (lane.pool for lane in self._lanes.values())):
-            pool.shutdown(cancel_futures=True)
+        """Drops the jobs that have not started, and waits for the calls of the others. They can make no more."""
+        works = [(job, job.threaded) for lane in self._lanes.values() for job in lane.open if job.threaded]
+        for job, work in works:
+            work.cancel()
+            job.account.allow(Amount(-1, -1), final=True)
+        for threads in filter(None, (lane.threads for lane in self._lanes.values())):
+            threads.close()
+        for job, work in works:
+            _ends(work, job.account, 4 * _WATCH_SECONDS)
 
     def _work(self, job: Job) -> Any:
         self._check_clock()
+        job.account.start_clock()
         return job.work(job.account)
+
+    def _await(self, job: Job, work: Work) -> Any:
+        if not _ends(work, job.account, self._hang_seconds):
+            raise Failed(
+                f"The program or its signal has been stuck in {work.whereabouts()} for {self._hang_seconds:g} s, so "
+                "nothing was scored. Give that code a time-out, or raise `hang_seconds` if it is only slow."
+            )
+        return work.result()
 
     def _check_clock(self) -> None:
         if self.budget.seconds is not None and self.spent.seconds >= self.budget.seconds:
@@ -146,7 +162,7 @@ class Dispatcher:
 
     def _settle(self, job: Job) -> None:
         try:
-            result = self._work(job) if job.future is None else job.future.result()
+            result = self._work(job) if job.threaded is None else self._await(job, job.threaded)
         except SearchOver:
             self._charge(job, rollouts=job.rollouts if job.account.calls else 0)
             self.on_settled()
@@ -182,3 +198,11 @@ class Dispatcher:
                 job.granted, self._granted = allowance, granted
                 job.account.allow(allowance)
                 lane.funded += 1
+
+
+def _ends(work: Work, account: Account, patience: float) -> bool:
+    """False once the work has gone `patience` seconds without a model call."""
+    while not work.ends_within(_WATCH_SECONDS):
+        if account.idle_seconds > patience:
+            return False
+    return True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from selfevolve.core.budget import Budget, Cost
 from selfevolve.core.errors import SearchOver
-from selfevolve.search.dispatch import Dispatcher
+from selfevolve.search.dispatch import HANG_SECONDS, Dispatcher
 from selfevolve.search.guard import Guard, GuardLimits
 from selfevolve.search.proposals import Proposals
 from selfevolve.search.scorer import Scorer
@@ -31,12 +31,15 @@ class Terms:
     keep: Sequence[str] = ()
     guard: GuardLimits = field(default_factory=GuardLimits)
     set_aside: SetAside | None = None
+    hang_seconds: float = HANG_SECONDS
 
 
 @contextmanager
-def dispatching(budget: Budget, workers: int, on_stop: Callable[[BaseException], None]) -> Iterator[Dispatcher]:
+def dispatching(
+    budget: Budget, workers: int, on_stop: Callable[[BaseException], None], hang_seconds: float = HANG_SECONDS
+) -> Iterator[Dispatcher]:
     """`on_stop` is told of an error before the threads are waited for, so that it can hurry them."""
-    dispatcher = Dispatcher(budget, workers)
+    dispatcher = Dispatcher(budget, workers, hang_seconds)
     try:
         yield dispatcher
         dispatcher.close()
@@ -55,7 +58,7 @@ def run_search(
     on_stop: Callable[[BaseException], None] = lambda _: None,
 ) -> tuple[SearchState, str]:
     """What the search left behind, and why it ended."""
-    with dispatching(terms.budget, space.evaluator.workers, on_stop) as dispatcher:
+    with dispatching(terms.budget, space.evaluator.workers, on_stop, terms.hang_seconds) as dispatcher:
         scorer = Scorer(space.evaluator, dispatcher, journal, space.baseline)
         guard = Guard(terms.guard, terms.keep, space.baseline, space.train)
         proposals = Proposals(space, guard, dispatcher, journal, terms.seed)

@@ -28,12 +28,12 @@ class Landscape(Settings):
     path: Path
     split: SplitSizes = SplitSizes(train=0.2, validation=0.4, holdout=0.4)
 
-    def task(self, folder: Path, label: str | None) -> "LandscapeTask":
+    def task(self, folder: Path) -> "LandscapeTask":
         path = folder / self.path.expanduser()
         grid = read_grid(path)
         if unrecorded := grid.unrecorded():
             raise InputError(f"{path} lacks {len(unrecorded)} cells, such as {unrecorded[0]}. Finish recording it.")
-        return LandscapeTask(grid, self.split, label or path.stem)
+        return LandscapeTask(grid, self.split, path.stem)
 
 
 class _Axis(Surface):

@@ -1,7 +1,7 @@
 """A DSPy benchmark bound to its models."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,13 +13,13 @@ from dspy.lm15 import Request
 from selfevolve.agents.workspace import WorkspaceAgent
 from selfevolve.core.budget import NOTHING, Amount
 from selfevolve.core.candidate import Candidate
-from selfevolve.core.content import code_version, fields_as_text
+from selfevolve.core.content import code_version, digest, fields_as_text
 from selfevolve.core.errors import InputError, unknown
 from selfevolve.core.measurement import mean
 from selfevolve.data.splits import SPLITS, Splits
 from selfevolve.models.adapters import spec_of
 from selfevolve.models.calls import most_input_tokens
-from selfevolve.models.connect import default_max_tokens
+from selfevolve.models.connect import default_max_tokens, route
 from selfevolve.models.meter import Meter
 from selfevolve.models.roster import Roster
 from selfevolve.models.session import Session
@@ -30,6 +30,7 @@ from selfevolve.surfaces.layers import CHARACTERS_PER_TOKEN
 from selfevolve.surfaces.program import ProgramSurfaces
 from selfevolve.tasks import bundle, recipes
 from selfevolve.tasks.benchmark import Benchmark
+from selfevolve.tasks.bundle import Winner
 from selfevolve.tasks.evaluator import ProgramEvaluator
 from selfevolve.tasks.proposer import proposing
 from selfevolve.tasks.task import Estimate
@@ -89,6 +90,9 @@ class ProgramTask:
     def problems(self) -> list[str]:
         return self._roster.problems(self._lms, self._benchmark.signal.embedders)
 
+    def unpriced(self) -> list[str]:
+        return self._roster.unpriced(self._lms, self._benchmark.signal.embedders)
+
     def downloads(self) -> Sequence[str]:
         retrievers = modules_declaring(self._benchmark.program, "retrieval").values()
         dense = [retriever.corpus.embedder for retriever in retrievers if retriever.retrieval["method"] != "bm25"]
@@ -141,23 +145,33 @@ class ProgramTask:
             "prices": {model: price.model_dump() for model, price in prices if price},
         }
 
-    def program(self, candidate: Candidate) -> bundle.Winner:
+    @cached_property
+    def particulars(self) -> str | None:
+        """A hash of what rollouts depend on besides `describe`. None if the program could depend on anything."""
+        modules = [module for _, module in self._benchmark.program.named_sub_modules()]
+        if any(type(module) not in (dspy.Predict, dspy.ChainOfThought) for module in modules):
+            return None
+        signatures = [repr(predictor.signature) for predictor in self._benchmark.program.predictors()]
+        examples = [(example.id, example.group) for name in SPLITS for example in self._benchmark.splits[name]]
+        return digest([signatures, examples, [route(lm).endpoint for lm in self._lms]])
+
+    def program(self, candidate: Candidate) -> Winner:
         variant = self._surfaces.build(candidate)
-        return bundle.Winner(
-            variant.program, self._roster.task_lm(variant.model, variant.temperature), self._roster.adapter
-        )
+        return Winner(variant.program, self._roster.task_lm(variant.model, variant.temperature), self._roster.adapter)
 
     def bundle(self, candidate: Candidate, folder: Path) -> dict[str, Any]:
-        recipe = recipes.write(self._benchmark.program, self._benchmark.program_source, folder)
-        others = {name: self._roster.task_lm(name) for name in self._surfaces.models_in(candidate)}
-        return bundle.describe(
-            candidate, self.program(candidate), recipe, others, self._surfaces.baseline["temperature"]
-        )
+        return self._bundle(candidate, self.program(candidate), folder)
 
     def save(self, candidate: Candidate, folder: Path) -> None:
-        bundle.save(folder, self.bundle(candidate, folder), self.program(candidate))
+        winner = self.program(candidate)
+        bundle.save(folder, self._bundle(candidate, winner, folder), winner)
         if isinstance(agent := self._benchmark.program, WorkspaceAgent):
             agent.write(candidate, folder)
+
+    def _bundle(self, candidate: Candidate, winner: Winner, folder: Path) -> dict[str, Any]:
+        recipe = recipes.write(self._benchmark.program, self._benchmark.program_source, folder)
+        others = {name: self._roster.task_lm(name) for name in self._surfaces.models_in(candidate)}
+        return bundle.describe(candidate, winner, recipe, others, self._surfaces.baseline["temperature"])
 
     @property
     def _lms(self) -> list[Any]:

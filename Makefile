@@ -6,14 +6,17 @@ export UV_SYSTEM_CERTS ?= true
 LLAMA_SERVER ?= $(or $(shell command -v llama-server),$(CURDIR)/.tools/bin/llama-server)
 export LLAMA_SERVER
 
-.PHONY: demo test lint browser
+.PHONY: demo test test-postgres lint browser postgres
 
 demo: .venv/installed
 	$(BIN)/selfevolve run experiments/demo.yaml --out out/demo
 
-test: lint browser $(LLAMA_SERVER)
+test: lint browser postgres $(LLAMA_SERVER)
 	$(BIN)/pytest -n 2 -m "not real_model"
 	$(BIN)/pytest -m real_model
+
+test-postgres: .venv/installed-dev browser postgres
+	$(BIN)/pytest -n 2 -m "not real_model" --postgres
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -43,3 +46,8 @@ BROWSER := $(or $(CHROMIUM),$(firstword $(foreach name,chromium chromium-browser
 APT := $(if $(filter 0,$(shell id -u)),,sudo --non-interactive) apt-get --yes --quiet=2
 browser:
 	$(if $(BROWSER),,-$(APT) update && $(APT) install --no-install-recommends chromium fonts-dejavu-core)
+
+# The archive's tests start a PostgreSQL server of their own, and are skipped likewise.
+INITDB := $(or $(shell command -v initdb),$(wildcard /usr/lib/postgresql/*/bin/initdb))
+postgres:
+	$(if $(INITDB),,-$(APT) update && $(APT) install --no-install-recommends postgresql)

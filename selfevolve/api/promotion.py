@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from selfevolve.archive.store import Archive
+from selfevolve.core.errors import Failed, RunFailed
 from selfevolve.deploy import log
 from selfevolve.deploy.gate import Gate
 from selfevolve.deploy.registry import Registry
@@ -16,8 +17,12 @@ Location = str | Path | None
 
 @contextmanager
 def opened(archive: Location) -> Iterator[Registry]:
-    with Archive(archive, create=False) as found:
-        yield Registry(found)
+    """An archive that fails raises `RunFailed`, which a caller's `except Exception` catches."""
+    try:
+        with Archive(archive, create=False) as found:
+            yield Registry(found)
+    except Failed as failure:
+        raise RunFailed(str(failure)) from failure
 
 
 def promote(

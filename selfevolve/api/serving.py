@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from selfevolve.api.promotion import Location, opened
 from selfevolve.archive.location import locate
 from selfevolve.core.errors import unknown
+from selfevolve.deploy.bundles import restore
 from selfevolve.deploy.champion import Champion
 from selfevolve.deploy.errors import missing_extra
-from selfevolve.deploy.loaded import restore
 from selfevolve.deploy.service import Service, Serving
 
 if TYPE_CHECKING:

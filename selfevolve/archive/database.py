@@ -15,8 +15,9 @@ from selfevolve.archive.advisory import AdvisoryLock
 from selfevolve.archive.backend import Backend
 from selfevolve.archive.location import is_file, locate, without_password
 from selfevolve.archive.locks import Lock, LockFile
-from selfevolve.archive.migrations import is_current, migrate
-from selfevolve.core.errors import Failed, InputError
+from selfevolve.archive.migrations import migrate, revision
+from selfevolve.archive.schema import REVISION
+from selfevolve.core.errors import Failed, InputError, RunFailed
 
 T = TypeVar("T")
 
@@ -24,16 +25,26 @@ PATIENCE_SECONDS = 60.0
 _FIRST_CONTACT_SECONDS = 3.0  # A wrong host or port looks like a server that is away.
 _BLOCKING_SECONDS = 2.0  # The longest wait inside the database, where Ctrl-C may not reach.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+_OUT_OF_RANGE, _TOO_LARGE = "22003", "A number is too large for the archive, which has 64 bits for it."
 
 
 class ArchiveAway(Failed):
     """The archive cannot be used for now. The same `Database` works again once the cause has gone."""
 
 
+class _Unreachable(ArchiveAway, RunFailed):
+    """From opening an archive. No search is under way, so `except Exception` may catch it."""
+
+
+class NoArchive(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"There is no archive at {name}. Run an experiment here first, or set SELFEVOLVE_ARCHIVE.")
+
+
 class Database:
     """`location` reopens the archive, and may hold a password. `name` never does."""
 
-    def __init__(self, location: str | Path | None = None) -> None:
+    def __init__(self, location: str | Path | None = None, *, create: bool = True) -> None:
         self.location = locate(location)
         self.name, self.is_file = without_password(self.location), is_file(self.location)
         self._backend = _backend(self.location)
@@ -44,15 +55,10 @@ class Database:
         self._upserts: dict[Table, Executable] = {}
         self._is_closed = False
         try:
-            self._open()
+            self._open(create)
         except BaseException:
             self.close()
             raise
-
-    @property
-    def folder(self) -> Path:
-        """What the paths in stored bundles start from."""
-        return Path(self.location).parent if self.is_file else Path.cwd()
 
     def __repr__(self) -> str:
         return f"Database({self.name!r})"
@@ -112,16 +118,21 @@ class Database:
             self._is_closed = True
             self._disconnect()
 
-    def _open(self) -> None:
+    def _open(self, create: bool) -> None:
+        if self.is_file and not create and not Path(self.location).exists():
+            raise NoArchive(self.name)
         try:
             if self.is_file:
                 Path(self.location).parent.mkdir(parents=True, exist_ok=True)
             else:
                 self._patiently(lambda _: None, patience=min(PATIENCE_SECONDS, _FIRST_CONTACT_SECONDS))
-            if not self._patiently(partial(is_current, name=self.name)):
+            stored = self._patiently(partial(revision, name=self.name))
+            if not stored and not create:
+                raise NoArchive(self.name)
+            if stored != REVISION:
                 self.write(partial(migrate, backend=self._backend, name=self.name))
-        except ArchiveAway:
-            raise
+        except ArchiveAway as away:
+            raise _Unreachable(str(away)) from away.__cause__
         except (Failed, OSError) as error:
             raise InputError(f"Cannot open the archive {self.name}: {_cause(error.__cause__ or error)}") from error
 
@@ -145,7 +156,11 @@ class Database:
                     if begin:
                         connection.exec_driver_sql(begin)
                     return step(connection)
+            except OverflowError:
+                raise InputError(_TOO_LARGE) from None
             except DBAPIError as error:
+                if getattr(error.orig, "sqlstate", None) == _OUT_OF_RANGE:
+                    raise InputError(_TOO_LARGE) from None
                 remedy, problem = self._backend.remedy(error), f"The archive {self.name} cannot be used"
                 if remedy is None:
                     raise Failed(f"{problem}: {_cause(error)}") from error

@@ -27,17 +27,13 @@ def locate(location: str | Path | None = None) -> str:
     url = _parse(given.strip())
     if url and url.get_backend_name() == "sqlite" and url.database:
         return str(Path(url.database).resolve())
-    if url and url.drivername in _POSTGRES and "@" not in f"{url.host}{url.database}":
+    if url and url.drivername in _POSTGRES and given.count("@") <= 1:
         return url.set(drivername="postgresql").render_as_string(hide_password=False)
     raise InputError(_FORMS)
 
 
 def is_file(location: str) -> bool:
     return not location.startswith("postgresql://")
-
-
-def is_missing(location: str) -> bool:
-    return is_file(location) and not Path(location).exists()
 
 
 def without_password(location: str) -> str:

@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 _POLL_SECONDS = 0.05
 
 
@@ -43,6 +41,8 @@ class Lock(ABC):
 
 class LockFile(Lock):
     def __init__(self, path: Path) -> None:
+        from filelock import FileLock  # Commands that only read start sooner without it.
+
         self._file = FileLock(path, thread_local=False)
 
     def release(self) -> None:
@@ -56,5 +56,5 @@ class LockFile(Lock):
     def _take(self) -> bool:
         try:
             return not self._file.is_locked and bool(self._file.acquire(blocking=False))
-        except Timeout:
+        except TimeoutError:
             return False

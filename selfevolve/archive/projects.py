@@ -77,7 +77,8 @@ class ProjectStore:
         return self.database.read(query.limit(limit).offset(skip))
 
     def first_unrated(self, version: int, split: str, skipped: Collection[int]) -> int | None:
-        query = self._of_version(select(outputs.c.row), version).order_by(outputs.c.priority.desc()).limit(1)
+        query = self._of_version(select(outputs.c.row), version).join(project_rows, _same_row(project_rows, outputs))
+        query = query.order_by(outputs.c.priority.desc(), project_rows.c.draw.desc(), outputs.c.row.desc()).limit(1)
         query = query.where(outputs.c.split == split, outputs.c.failure.is_(None), ratings.c.row.is_(None))
         return next((found["row"] for found in self.database.read(query.where(outputs.c.row.not_in(skipped)))), None)
 
@@ -97,13 +98,13 @@ class ProjectStore:
             .join(project_rows, _same_row(project_rows, old))
             .outerjoin(choices, chosen)
             .where(old.c.project == self._project, old.c.version == before, old.c.failure.is_(None))
-            .order_by(project_rows.c.draw + "")  # Through the index, it would read every row of the table.
+            .order_by(project_rows.c.draw + "", old.c.row)  # Through the index, SQLite would read the whole table.
         )
         return self.database.read(query)
 
     def _rows(self) -> Select[Any]:
         query = select(project_rows).filter_by(project=self._project).where(project_rows.c.split.is_not(None))
-        return query.order_by(project_rows.c.draw)
+        return query.order_by(project_rows.c.draw, project_rows.c.row)
 
     def _of_version(self, query: Select[Any], version: int) -> Select[Any]:
         rated = _same_row(ratings, outputs) & (ratings.c.answer == outputs.c.answer)

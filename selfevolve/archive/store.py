@@ -8,7 +8,6 @@ from sqlalchemy import func, select
 from selfevolve.archive import schema
 from selfevolve.archive.database import Database
 from selfevolve.archive.ledger import Ledger
-from selfevolve.archive.location import is_missing, locate
 from selfevolve.core.candidate import Candidate
 from selfevolve.core.errors import InputError, unknown
 
@@ -17,10 +16,7 @@ class Archive:
     """Everything that experiments have tried, paid for and concluded. Several processes may use it at once."""
 
     def __init__(self, location: str | Path | None = None, *, create: bool = True) -> None:
-        path = locate(location)
-        if not create and is_missing(path):
-            raise InputError(f"There is no archive at {path}. Run an experiment here first, or set SELFEVOLVE_ARCHIVE.")
-        self.database = Database(path)
+        self.database = Database(location, create=create)
         self.ledger = Ledger(self.database)
 
     def __enter__(self) -> Self:
@@ -32,7 +28,8 @@ class Archive:
     def candidate(self, id_or_prefix: str) -> Candidate:
         """A candidate, with the parents that it had in the first run to reach it."""
         ids, prefix = schema.candidates.c.id, id_or_prefix.strip().lower()
-        found = self.database.read(select(schema.candidates).where(ids >= prefix, ids < prefix + "g").limit(5))
+        starts = (ids >= prefix) & (ids < prefix + "g")
+        found = self.database.read(select(schema.candidates).where(starts).order_by(ids).limit(5))
         if not prefix or not found:
             raise InputError(f"The archive has no candidate {id_or_prefix!r}. `selfevolve list` shows what it holds.")
         if len(found) > 1:

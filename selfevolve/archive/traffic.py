@@ -50,8 +50,15 @@ class Traffic:
         return self._database.read(query.order_by(feedback.c.updated.desc()).limit(limit))
 
     def rate(self, trace: str, score: float | None, correction: Any, comment: str | None) -> None:
-        row = {"trace": trace, "score": score, "correction": correction, "comment": comment, "updated": time.time()}
-        self._database.put({feedback: [row]})
+        """`updated` only ever grows, whatever each machine's clock says, since the monitor reads on from it."""
+        row = {"trace": trace, "score": score, "correction": correction, "comment": comment}
+
+        def work(connection: Connection) -> None:
+            self._database.take_turns(connection, f"feedback-{self._agent}")
+            latest = connection.scalar(select(func.max(feedback.c.updated))) or 0.0
+            self._database.put_within(connection, {feedback: [row | {"updated": max(time.time(), latest + 1e-6)}]})
+
+        self._database.write(work)
 
     def prune(self, before: float, most: int) -> None:
         """Deletes what is older, and beyond the newest `most` all that nobody has rated."""
@@ -60,7 +67,7 @@ class Traffic:
         is_old: ColumnElement[bool] = self._is_ours & (traces.c.created < before)
 
         def work(connection: Connection) -> None:
-            self._database.take_turns(connection, f"pruning-{self._agent}")
+            self._database.take_turns(connection, f"feedback-{self._agent}")
             connection.execute(delete(feedback).where(feedback.c.trace.in_(select(traces.c.id).where(is_old))))
             connection.execute(delete(traces).where(is_old))
             connection.execute(

@@ -4,7 +4,7 @@ from argparse import Namespace
 from textwrap import indent
 from typing import Any
 
-from selfevolve.archive.location import is_missing, locate
+from selfevolve.archive.database import NoArchive
 from selfevolve.archive.store import Archive
 from selfevolve.cli.output import say, say_json
 from selfevolve.core.candidate import component_lines
@@ -26,10 +26,13 @@ _COLUMNS = (
 
 
 def list_all(options: Namespace) -> int:
-    runs = []
-    if options.experiment or not is_missing(locate()):
+    try:
         with Archive(create=False) as archive:
             runs = archive.runs(options.experiment)
+    except NoArchive:
+        if options.experiment:
+            raise
+        runs = []
     built_in = {"benchmark": BENCHMARKS, "optimizer": OPTIMIZERS, "signal": SIGNALS}
     names = {f"{kind}s": [*with_plugins(paths, kind)] for kind, paths in built_in.items()} | {"surfaces": [*SURFACES]}
     if options.json:

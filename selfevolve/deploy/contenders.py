@@ -6,14 +6,13 @@ from typing import Any
 
 from selfevolve.archive import schema, scores
 from selfevolve.archive.database import Database
-from selfevolve.core.candidate import Candidate
 from selfevolve.core.content import digest
 from selfevolve.core.statistics import ALPHA
+from selfevolve.deploy.bundles import bundle_of
 from selfevolve.deploy.config import agent_name, shipping
 from selfevolve.deploy.gate import Evidence
 from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.records import ExperimentRecord, RunRecord
-from selfevolve.tasks.bundle import FORMAT
 from selfevolve.tasks.program_task import ProgramTask
 from selfevolve.tasks.task import Task
 
@@ -70,13 +69,6 @@ def record_contenders(
             | {"evidence": evidence.model_dump(mode="json")}
         )
     database.put({schema.bundles: list(bundles.values()), schema.contenders: contenders})
-
-
-def bundle_of(task: Task, candidate: Candidate, database: Database) -> dict[str, Any]:
-    """With paths relative to the archive, and with prices, since served calls are metered."""
-    if isinstance(task, ProgramTask):
-        return task.bundle(candidate, database.folder) | {"prices": task.describe()["prices"]}
-    return {"format": FORMAT, "candidate": candidate.id, "components": dict(candidate.components)}
 
 
 def _win_rate(database: Database, row: RunRecord) -> float | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from selfevolve.core.errors import InputError
+from selfevolve.deploy.bundles import restore
 from selfevolve.deploy.fields import Fields
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.versions import Version
@@ -13,16 +14,6 @@ from selfevolve.models.spec import ModelSpec, Price
 from selfevolve.tasks import bundle
 
 CONCURRENCY = 64
-
-
-def restore(registry: Registry, version: Version, program: Any = None, task_model: Any = None) -> Any:
-    """The program or the policy, as `load` would give it."""
-    content = registry.bundle(version.bundle)
-    if program is None and content.get("program", {}) is None:
-        raise InputError(
-            f"{version.agent}'s program was made in Python. Pass one, as in se.champion(name, MyProgram())."
-        )
-    return bundle.restore(content, registry.archive.database.folder / "archive", program, task_model=task_model)
 
 
 class Loaded:

@@ -14,8 +14,8 @@ from selfevolve.core.measurement import Example, Measurement, aggregated
 from selfevolve.core.statistics import paired_verdict
 from selfevolve.data.splits import group_key
 from selfevolve.deploy.alerts import Alerter
+from selfevolve.deploy.bundles import bundle_of
 from selfevolve.deploy.config import MonitorPolicy
-from selfevolve.deploy.contenders import bundle_of
 from selfevolve.deploy.days import today
 from selfevolve.deploy.errors import Refused, without_advice
 from selfevolve.deploy.levels import repeated_level

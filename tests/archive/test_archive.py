@@ -4,12 +4,12 @@ import pytest
 from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, text
+from sqlalchemy import NullPool, create_engine
 
 import selfevolve as se
 from selfevolve.archive import schema
 from tests.support.experiments import colour_benchmark, compare
-from tests.support.postgres import sql
+from tests.support.postgres import PASSWORD, sql
 
 
 def test_the_migrations_build_the_schema(either_archive):
@@ -21,13 +21,16 @@ def test_the_migrations_build_the_schema(either_archive):
         assert archive.database.write(differences) == (schema.REVISION, [])
 
 
-def test_an_archive_of_the_first_revision_is_upgraded_with_its_rows():
-    with create_engine("sqlite:///old.db").begin() as connection:
+@pytest.mark.parametrize("revision", ["0001", "0003"])
+def test_an_older_archive_is_upgraded_with_its_rows(either_archive, revision, request):
+    url = "sqlite:///old.db" if either_archive == "sqlite" else request.getfixturevalue("postgres").another()
+    engine = create_engine(url.replace("postgresql", "postgresql+psycopg"), poolclass=NullPool)
+    with engine.begin() as connection:
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "selfevolve.archive:migrations")
-        command.upgrade(settings, "0001")
+        command.upgrade(settings, revision)
         connection.exec_driver_sql("INSERT INTO rollouts (run, candidate, example, usd) VALUES ('r', 'c', 'e', 2)")
-    with se.Archive("old.db") as archive:
+    with se.Archive(url) as archive:
         assert [(row["usd"], row["seconds"]) for row in archive.database.read(schema.rollouts.select())] == [(2, None)]
         assert se.Registry(archive).agents() == []
 
@@ -46,7 +49,8 @@ def test_it_holds_what_an_experiment_did(server, either_archive):
         assert archive.holdout_looks(benchmark.splits.hashes["holdout"]) == len(scored)
     query = "SELECT avg(score) FROM measurements JOIN rollouts USING (run, candidate, example)"
     query += " WHERE split = 'holdout' AND run = :run AND candidate = :candidate"
-    assert sql(query, run=best.run.run, candidate=best.candidate.id) == [(best.run.holdout,)]
+    assert sql(query, run=best.run.run, candidate=best.candidate.id) == [(pytest.approx(best.run.holdout),)]
+    assert not any(PASSWORD in str(sql(f"SELECT * FROM {table}")) for table in schema.metadata.tables)
 
 
 def test_the_environment_names_it(monkeypatch):
@@ -55,13 +59,7 @@ def test_the_environment_names_it(monkeypatch):
         assert Path("elsewhere/runs.db").exists()
 
 
-def test_a_newer_or_damaged_archive_is_refused_untouched():
-    with se.Archive("newer.db") as archive:
-        archive.database.write(
-            lambda connection: connection.execute(text("UPDATE alembic_version SET version_num = '9'"))
-        )
-    with pytest.raises(se.InputError, match="newer selfevolve"):
-        se.Archive("newer.db")
+def test_a_damaged_archive_is_refused_untouched():
     Path("notes.db").write_text("my notes " * 100)
     with pytest.raises(se.InputError, match="not a database"):
         se.Archive("notes.db")

@@ -1,13 +1,12 @@
 import json
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 
 import selfevolve as se
 from tests.deploy.agents import SIGNED, colour, degraded, listening, run_agent
 from tests.support.experiments import PAIRWISE
+from tests.support.postgres import sql
 from tests.support.server import Reply, colour_script
 
 
@@ -21,14 +20,13 @@ def alerts():
         return [alert.kind for alert in reversed(se.Logbook(archive, "test").alerts())]
 
 
-def test_each_check_makes_real_calls_within_a_daily_cap(server, shipped):
+def test_each_check_makes_real_calls_within_a_daily_cap(either_archive, server, shipped):
     first, second = check(), check()
     assert (first.status, second.status, len(server.received)) == ("ok", "ok", 2 * first.examples)
     assert first.usd + second.usd == pytest.approx(server.usd)
     cap = server.usd + 0.003
     assert check(f"monitor.daily_usd={cap}").status == "capped" and server.usd <= cap
-    with closing(sqlite3.connect(".selfevolve/archive.db")) as database:
-        assert database.execute("SELECT count(response) FROM calls WHERE run = 'monitor'").fetchone() == (0,)
+    assert sql("SELECT count(response) FROM calls WHERE run = 'monitor'") == [(0,)]
 
 
 def test_a_drop_alerts_once_and_changes_nothing_by_default(server, shipped, cli, monkeypatch):

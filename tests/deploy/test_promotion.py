@@ -1,5 +1,4 @@
 import json
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import selfevolve as se
+from selfevolve.core.errors import Failed
 from selfevolve.deploy.versions import Release, Version, standing
 from tests.deploy.agents import SIGNED, all_or_nothing, run_agent
+from tests.support.postgres import sql
 from tests.support.server import HINT, colour_script, tagged
 
 
-def test_a_winner_waits_is_promoted_and_is_taken_back(run, cli, monkeypatch):
+def test_a_winner_waits_is_promoted_and_is_taken_back(either_archive, run, cli, monkeypatch):
     assert (se.live("test").candidate, se.history("test")) == (run.baseline, [])
     assert run.candidate in cli("waiting", "test")[1]
     assert cli("promote", "test", run.candidate[:6], "--by", "tester", "--reason", "It passed.")[0] == 0
@@ -150,7 +151,7 @@ def test_a_run_is_a_check_for_ci(server, run, cli):
     assert se.failures(se.run("config.yaml", overrides=["benchmarks.0.split.holdout=6"], progress=False)) == []
 
 
-def test_of_promotions_at_once_one_wins_and_the_others_are_told(run, monkeypatch):
+def test_of_promotions_at_once_one_wins_and_the_others_are_told(either_archive, run, monkeypatch):
     winner, together, append = run.candidate, threading.Barrier(4), se.Registry._append
     monkeypatch.setattr(se.Registry, "_append", lambda *given: (together.wait(30), append(*given))[1])
     with ThreadPoolExecutor(4) as pool:
@@ -162,11 +163,11 @@ def test_of_promotions_at_once_one_wins_and_the_others_are_told(run, monkeypatch
         se.rollback("test", expected=0)
 
 
-def test_the_history_cannot_be_rewritten(shipped):
-    with closing(sqlite3.connect(".selfevolve/archive.db")) as database:
-        for statement in ("UPDATE promotions SET reason = ''", "DELETE FROM promotions"):
-            with pytest.raises(sqlite3.IntegrityError, match="cannot be changed"):
-                database.execute(statement)
+def test_the_history_cannot_be_rewritten(either_archive, shipped):
+    emptying = ["TRUNCATE promotions"] * (either_archive == "postgres")
+    for statement in ("UPDATE promotions SET reason = ''", "DELETE FROM promotions", *emptying):
+        with pytest.raises(Failed, match="cannot be changed"):
+            sql(statement)
 
 
 def test_the_log_keeps_text_inert_and_only_grows(server, cli):

@@ -4,12 +4,9 @@ import itertools
 import json
 import multiprocessing
 import os
-import shutil
 import signal
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import httpx
 import pytest
@@ -19,6 +16,7 @@ import selfevolve as se
 from selfevolve.cli.main import main
 from tests.deploy.agents import degraded, listening, traces
 from tests.support.experiments import start, write_config
+from tests.support.postgres import sql
 
 
 def test_the_whole_story_loses_no_request(server, cli):
@@ -83,8 +81,7 @@ def is_killed(work, statement, table=""):
 
 
 def whole_history():
-    with closing(sqlite3.connect(".selfevolve/archive.db")) as database:
-        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    assert "SELFEVOLVE_ARCHIVE" in os.environ or sql("PRAGMA integrity_check") == [("ok",)]
     history = se.history("test")
     assert [change.version for change in history] == list(range(1, len(history) + 1))
     assert se.snapshot("test").predictors()
@@ -114,7 +111,7 @@ def test_a_killed_monitor_rolls_back_and_alerts_exactly_once(server, shipped, ta
     assert whole_history() == ["promote", "rollback"]
 
 
-def test_a_killed_improver_goes_on_without_paying_twice(server):
+def test_a_killed_improver_goes_on_without_paying_twice(server, monkeypatch):
     def improve():
         return se.improve("config.yaml", progress=False)
 
@@ -123,7 +120,7 @@ def test_a_killed_improver_goes_on_without_paying_twice(server):
     (resumed,) = improve()
     calls = len(server.received)
     assert whole_history() == ["promote"]
-    shutil.rmtree(".selfevolve")
+    monkeypatch.setenv("SELFEVOLVE_ARCHIVE", "another.db")
     assert improve()[0].candidate == resumed.candidate and calls <= len(server.received) - calls + 2
 
 
@@ -132,9 +129,8 @@ def test_a_killed_server_s_calls_in_flight_count_against_the_cap(server, shipped
     server.delay = lambda _: released.wait(60) * 0
     process = multiprocessing.get_context("fork").Process(target=lambda: se.champion("test")(text="item 1"))
     process.start()
-    with closing(sqlite3.connect(".selfevolve/archive.db")) as database:
-        while process.is_alive() and not database.execute("SELECT * FROM spending").fetchall():
-            process.join(0.01)
+    while process.is_alive() and not sql("SELECT * FROM spending"):
+        process.join(0.01)
     process.kill()
     process.join()
     released.set()

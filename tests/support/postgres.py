@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from uuid import uuid4
@@ -44,7 +45,7 @@ def _binaries():
 
 class PostgresServer:
     def __enter__(self):
-        self._binaries, self._process = _binaries(), None
+        self._binaries, self._process, self._starting = _binaries(), None, threading.Lock()
         self._folder = Path(tempfile.mkdtemp(prefix="selfevolve-postgres-"))
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}  # It refuses to run as root.
         (self._folder / "password").write_text(PASSWORD)
@@ -75,15 +76,21 @@ class PostgresServer:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
+    def log(self):
+        return (self._folder / "log").read_text()
+
     def start(self):
-        if self._process is not None:
-            return
+        with self._starting:
+            if self._process is None:
+                self._launch()
+
+    def _launch(self):
         settings = [f"--{name}={value}" for name, value in (_SETTINGS | {"port": self.port}).items()]
         with (self._folder / "log").open("a") as log:
             command = [self._binaries / "postgres", "-D", "data", *settings]
             self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._user)
         while psycopg.pq.PGconn.ping(self.url("postgres").encode()) != psycopg.pq.Ping.OK:
-            assert self._process.poll() is None, (self._folder / "log").read_text()
+            assert self._process.poll() is None, self.log()
             time.sleep(0.01)
 
     def stop(self, *, crash=False):

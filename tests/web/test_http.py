@@ -13,9 +13,11 @@ import pandas as pd
 import selfevolve as se
 from selfevolve.api.review.jobs import jobs_of
 from selfevolve.archive import schema
+from selfevolve.web import app
 from selfevolve.web.launch import running_ui
 from tests.deploy.agents import SIGNED, run_agent
 from tests.support.experiments import RUBRIC, read_csv, start, write_config
+from tests.support.postgres import PASSWORD
 from tests.support.server import Reply, colour_script, items
 from tests.web.scripts import SYSTEM, TEMPLATE, script
 
@@ -177,6 +179,16 @@ def test_the_dashboard_shows_what_the_archive_holds(client, server):
     assert {client.get(path).status_code for path in ("/runs/none", "/experiments/none", "/projects/none", "/no")} == {
         404
     }
+
+
+def test_a_page_says_that_the_archive_is_away_and_hides_its_password(on_postgres, model, monkeypatch):
+    monkeypatch.setattr(app, "_PATIENCE_SECONDS", 0.05)
+    with running_ui(models=[model]) as url, httpx.Client(base_url=url, trust_env=False) as client:
+        on_postgres.stop()
+        away = client.get("/")
+        assert (away.status_code, "the server is running" in away.text, PASSWORD in away.text) == (503, True, False)
+        on_postgres.start()
+        assert client.get("/").status_code == 200
 
 
 def test_a_missing_extra_names_the_fix(cli, monkeypatch):

@@ -88,7 +88,7 @@ def test_a_batch_keeps_to_its_cap_however_often_it_is_started(project, server):
     assert len(server.billed) == project.store.count(schema.outputs) == 120
 
 
-def test_misses_come_first_except_on_the_holdout(archive, offer):
+def test_misses_come_first_except_on_the_holdout(either_archive, archive, offer):
     write_csv("items.csv", items(120))
     project = set_roles(upload(archive, "items.csv", offer=offer), ["text"], "colour")
     configure(project, Draft(system=SYSTEM, template=TEMPLATE))
@@ -158,7 +158,7 @@ def test_a_written_version_on_another_model_passes_the_same_gate(archive, server
     assert (server.received[-1].body["model"], server.received[-1].last) == ("other", "top: item 1")
 
 
-def test_blind_choices_are_shuffled_and_make_a_verdict(project):
+def test_blind_choices_are_shuffled_and_make_a_verdict(either_archive, project):
     better = configure(project, Draft(system=f"{HINT}.", template=TEMPLATE))
     generate(project, Batch(version=2, rows=60))
     picks = []

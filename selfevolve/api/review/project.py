@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from selfevolve.api.review.offer import Offer
 from selfevolve.api.review.program import DEMOS, MAX_TOKENS, SYSTEM, TEMPLATE
 from selfevolve.api.review.template import ANSWER, MESSAGE, field_for, variables
-from selfevolve.archive import browsing, schema
+from selfevolve.archive import browsing, columns, schema
 from selfevolve.archive.projects import ProjectStore
 from selfevolve.archive.store import Archive
 from selfevolve.core.candidate import Candidate
@@ -28,8 +28,8 @@ _SETTINGS |= {"model": "model", "temperature": "temperature"}
 
 
 def storable(text: str) -> str:
-    """Without lone surrogates, which SQLite refuses, and with the line ends that were typed, not a browser's."""
-    return text.encode(errors="replace").decode().replace("\r\n", "\n").strip()
+    """As the archive will give it back, and with the line ends that were typed, not a browser's."""
+    return columns.storable(text).replace("\r\n", "\n").strip()
 
 
 Text = Annotated[str, Field(max_length=100_000), AfterValidator(storable)]

@@ -11,13 +11,14 @@ from selfevolve.core.errors import InputError
 _ALEMBIC = threading.Lock()  # It keeps the migration at work in a global.
 
 
-def is_current(connection: Connection, name: str) -> bool:
+def revision(connection: Connection, name: str) -> str:
+    """That of the stored tables, or empty if there are none."""
     if not inspect(connection).has_table("alembic_version"):
-        return False
+        return ""
     stored: str = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""
     if stored > REVISION:
         raise InputError(f"The archive {name} was written by a newer selfevolve. Upgrade to open it.")
-    return stored == REVISION
+    return stored
 
 
 def migrate(connection: Connection, backend: Backend, name: str) -> None:
@@ -26,7 +27,7 @@ def migrate(connection: Connection, backend: Backend, name: str) -> None:
 
     backend.take_turns(connection, "migration")
     with _ALEMBIC:
-        if not is_current(connection, name):
+        if revision(connection, name) != REVISION:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", "selfevolve.archive:migrations")
             command.upgrade(settings, "head")

@@ -2,20 +2,22 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import dspy
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 from pydantic_core import from_json
 
 from selfevolve.core.content import as_text
 from selfevolve.core.errors import InputError
-from selfevolve.deploy.fields import Fields, answers
+from selfevolve.deploy.fields import Fields, answers, strict_json
 from selfevolve.deploy.service import Answer
 
 ID_PREFIX = "chatcmpl-"
+_OWN_TOOLS = "An agent calls its own tools, and takes none from a request."
+_REFUSED = {"tools": _OWN_TOOLS, "functions": _OWN_TOOLS} | dict.fromkeys(("logprobs", "audio"), "An agent gives none.")
 
 
 class _Part(BaseModel):
@@ -36,6 +38,10 @@ class _StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
+class _Format(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+
+
 class ChatRequest(BaseModel):
     """The champion runs as it was scored, so system messages and sampling settings have no effect."""
 
@@ -43,14 +49,36 @@ class ChatRequest(BaseModel):
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = None
+    response_format: _Format | None = None
+    # These ask for what no answer will have, so they are refused.
     tools: list[Any] | None = None
+    functions: list[Any] | None = None
+    logprobs: bool | None = None
+    audio: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_be_given(self) -> Self:
+        for name, reason in _REFUSED.items():
+            if getattr(self, name):
+                raise ValueError(f"{name}: {reason}")
+        if self.response_format and self.response_format.type == "json_schema":
+            raise ValueError(
+                "response_format: An agent's outputs have their own schema, which /openapi.json gives. "
+                "Ask for `json_object` to get them."
+            )
+        return self
+
+    def content(self, answer: Answer) -> str:
+        given = answers(answer.outputs)
+        wants_object = self.response_format is not None and self.response_format.type == "json_object"
+        if wants_object or len(given) != 1:
+            return strict_json(given, ensure_ascii=False)
+        return as_text(next(iter(given.values())))
 
     def inputs(self, fields: Fields) -> dict[str, Any]:
         *earlier, last = [m for m in self.messages if m.role in ("user", "assistant")] or self.messages
         if last.role != "user":
             raise InputError("messages: The last must have the role `user`.")
-        if self.tools:
-            raise InputError("tools: An agent calls its own tools, and takes none from a request.")
         memory = [name for name, kind in fields.input_types.items() if kind is dspy.History]
         others = [name for name in fields.input_types if name not in memory]
         wanted = [name for name in others if name in fields.required] or others[:1]
@@ -77,15 +105,15 @@ def _inputs_in(text: str, wanted: list[str], fields: Fields) -> dict[str, Any]:
     return {wanted[0]: value} if is_single else value
 
 
-def completion(answer: Answer) -> dict[str, Any]:
-    message = {"role": "assistant", "content": _content(answer.outputs)}
+def completion(answer: Answer, request: ChatRequest) -> dict[str, Any]:
+    message = {"role": "assistant", "content": request.content(answer)}
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
     return {**_envelope(answer, "chat.completion"), "choices": [choice], "usage": _usage(answer)}
 
 
 def events(answer: Answer, request: ChatRequest) -> Iterator[str]:
     """The answer is whole before the first event: a program's fields are known only once its reply is parsed."""
-    deltas = [{"role": "assistant", "content": ""}, {"content": _content(answer.outputs)}, {}]
+    deltas = [{"role": "assistant", "content": ""}, {"content": request.content(answer)}, {}]
     chunks: list[dict[str, Any]] = [
         {"choices": [{"index": 0, "delta": delta, "finish_reason": None if delta else _finish_reason(answer)}]}
         for delta in deltas
@@ -95,11 +123,6 @@ def events(answer: Answer, request: ChatRequest) -> Iterator[str]:
     envelope = _envelope(answer, "chat.completion.chunk")
     for data in (*(json.dumps(envelope | chunk) for chunk in chunks), "[DONE]"):
         yield f"data: {data}\n\n"
-
-
-def _content(outputs: Mapping[str, Any]) -> str:
-    given = answers(outputs)
-    return as_text(next(iter(given.values())) if len(given) == 1 else given)
 
 
 def _envelope(answer: Answer, kind: str) -> dict[str, Any]:

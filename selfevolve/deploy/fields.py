@@ -1,5 +1,6 @@
 """The types of what a program takes and gives."""
 
+import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,14 @@ from selfevolve.tasks.benchmark import input_names, output_fields, required_inpu
 def answers(outputs: Mapping[str, Any]) -> Mapping[str, Any]:
     """Without the workings that DSPy's modules return beside them."""
     return {name: value for name, value in outputs.items() if name not in WORKINGS} or outputs
+
+
+def strict_json(content: Mapping[str, Any], *, ensure_ascii: bool = True) -> str:
+    """JSON has no NaN, so that is null."""
+    try:
+        return json.dumps(content, allow_nan=False, ensure_ascii=ensure_ascii)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), ensure_ascii=ensure_ascii)
 
 
 class Fields:

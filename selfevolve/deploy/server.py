@@ -1,7 +1,6 @@
 """The HTTP endpoints of one agent."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from selfevolve.core.settings import explained
 from selfevolve.deploy import chat
 from selfevolve.deploy.days import DAY
 from selfevolve.deploy.errors import Unavailable
-from selfevolve.deploy.fields import Fields
+from selfevolve.deploy.fields import Fields, strict_json
 from selfevolve.deploy.guards import Access, Guard, Rejected
 from selfevolve.deploy.loaded import CONCURRENCY
 from selfevolve.deploy.metrics import Metrics
@@ -57,7 +56,7 @@ class Endpoints:
         answer = await self._answer(asked.inputs)
         if asked.stream:
             return Response("".join(chat.events(answer, asked)), media_type="text/event-stream")
-        return _json(chat.completion(answer))
+        return _json(chat.completion(answer, asked))
 
     async def feedback(self, request: Request) -> Response:
         """A score, a correction or a comment on an answer."""
@@ -181,8 +180,4 @@ async def _json_object(request: Request) -> dict[str, Any]:
 
 
 def _json(content: Mapping[str, Any]) -> Response:
-    try:
-        text = json.dumps(content, allow_nan=False)
-    except ValueError:  # JSON has no NaN.
-        text = json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None))
-    return Response(text, media_type="application/json")
+    return Response(strict_json(content), media_type="application/json")

@@ -42,6 +42,18 @@ def test_the_openai_client_can_call_it(client, server, shipped):
     assert [traces()[-1][key] for key in ("score", "correction", "comment")] == [0, {"colour": "mauve"}, "No."]
 
 
+def test_a_response_format_is_kept_to_or_refused(client, server):
+    def ask(**more):
+        return client.post("/v1/chat/completions", json={"messages": ASK, **more})
+
+    refused = {"response_format": {"type": "json_schema", "json_schema": {}}, "functions": [{}], "logprobs": True}
+    for name, value in refused.items():
+        assert name in ask(**{name: value}).json()["error"]["message"]
+    assert server.received == []
+    text, whole = (ask(response_format={"type": kind}).json() for kind in ("text", "json_object"))
+    assert json.loads(whole["choices"][0]["message"]["content"]) == {"colour": text["choices"][0]["message"]["content"]}
+
+
 @pytest.mark.filterwarnings("ignore:Field name")
 def test_fields_are_typed_and_a_conversation_becomes_history(server):
     Path("my_chat.py").write_text(

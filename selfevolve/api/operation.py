@@ -11,11 +11,12 @@ from selfevolve.archive.store import Archive
 from selfevolve.core.errors import InputError
 from selfevolve.deploy.config import agent_name, shipping
 from selfevolve.deploy.days import DAY
-from selfevolve.deploy.improver import Improver, Subject
+from selfevolve.deploy.improver import Improver
 from selfevolve.deploy.logbook import Check, Logbook, Round
 from selfevolve.deploy.monitor import Monitor
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.schedule import alone, repeat
+from selfevolve.deploy.subject import Subject
 from selfevolve.tasks.program_task import ProgramTask
 
 T = TypeVar("T")
@@ -71,7 +72,7 @@ def monitor(
 ) -> list[Check]:
     """Checks each of the config's agents now, and then as its `monitor` says until `stop` is set."""
     plan = load_plan(config, overrides, holdout=False, archive=archive, optimize=False)
-    policy, tasks = shipping(plan.config).monitor, {agent_name(plan.config, e.task.name): e.task for e in plan.entries}
+    parsed, tasks = shipping(plan.config), {agent_name(plan.config, e.task.name): e.task for e in plan.entries}
     with Archive(archive, create=False) as opened, alone(opened.database, "monitor", [*tasks]):
         for agent, task in tasks.items():
             if not isinstance(task, ProgramTask):
@@ -79,10 +80,11 @@ def monitor(
                     f"`monitor` needs a program, and {task.name} has none. It has no model that could drift."
                 )
             Registry(opened).live(agent)
-        monitors = {agent: Monitor(opened, agent, task, policy) for agent, task in tasks.items()}
+        monitors = {agent: Monitor(opened, agent, task, parsed) for agent, task in tasks.items()}
         if once:
             return _collect((one.check() for one in monitors.values()), on_check)
-        checks = repeat(lambda agent: monitors[agent].check(), dict.fromkeys(tasks, 0.0), lambda _: policy.every, stop)
+        every = parsed.monitor.every
+        checks = repeat(lambda agent: monitors[agent].check(), dict.fromkeys(tasks, 0.0), lambda _: every, stop)
         return _collect(checks, on_check)
 
 

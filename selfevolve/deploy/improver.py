@@ -2,20 +2,18 @@
 
 import copy
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 from uuid import uuid4
 
 from selfevolve.archive import scores
 from selfevolve.archive.store import Archive
 from selfevolve.core.errors import Capped, Failed, InputError
 from selfevolve.core.measurement import aggregated
-from selfevolve.core.settings import name_and_settings
-from selfevolve.data.splits import Splits, SplitSizes
+from selfevolve.data.splits import Splits
 from selfevolve.deploy import log
-from selfevolve.deploy.config import AgentConfig, agent_name
+from selfevolve.deploy.config import AgentConfig
 from selfevolve.deploy.contenders import record_contenders
 from selfevolve.deploy.days import DAY, today
 from selfevolve.deploy.errors import Refused
@@ -24,60 +22,26 @@ from selfevolve.deploy.material import Material, gather, least_worn
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.rescoring import rescore
 from selfevolve.deploy.round_task import RoundTask
+from selfevolve.deploy.subject import Subject
 from selfevolve.deploy.vitals import QUALITY
 from selfevolve.experiment import money
-from selfevolve.experiment.config import Overrides
 from selfevolve.experiment.experiment import Experiment
 from selfevolve.experiment.plan import Plan, make_plan
 from selfevolve.experiment.progress import Watcher
 from selfevolve.experiment.records import RunRecord
 from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Manner, Meter
-from selfevolve.tasks.benchmark import Benchmark
 from selfevolve.tasks.program_task import ProgramTask
-from selfevolve.tasks.registry import make_benchmark
 
 _MOST_TRACES = 10_000
 
 Outcome = tuple[RoundStatus, str]
 
 
-@dataclass(frozen=True)
-class Subject:
-    """One benchmark of a config, with all its rows. The counts in its `split` apply to each round's choice of them."""
-
-    agent: str
-    benchmark: Benchmark
-    sizes: SplitSizes
-    overrides: Overrides
-
-    @classmethod
-    def read(cls, config: AgentConfig, entry: Any, folder: Path) -> "Subject":
-        name, settings = (entry.name, {}) if isinstance(entry, Benchmark) else name_and_settings(entry, "benchmark")
-        if name in ("landscape", "rules"):
-            raise InputError(f"`improve` needs a program, and {name} has none. Use `run` with `start_from`.")
-        overrides = Overrides.parse({key: settings.pop(key) for key in Overrides.model_fields if key in settings}, name)
-        sizes = SplitSizes()
-        if isinstance(settings.get("split"), Mapping) and ":" not in name:
-            sizes = SplitSizes.parse(settings["split"], "split")
-            settings["split"] = {key: value for key, value in sizes if key == "seed" or isinstance(value, float)}
-        benchmark = (
-            copy.copy(entry) if isinstance(entry, Benchmark) else make_benchmark(name, settings, folder, download=True)
-        )
-        benchmark.name = overrides.label or benchmark.name
-        return cls(agent_name(config, benchmark.name), benchmark, sizes, overrides)
-
-
 class Improver:
     def __init__(self, archive: Archive, config: AgentConfig, folder: Path, subject: Subject, watcher: Watcher) -> None:
-        self._archive, self._config, self._folder, self._subject, self._watcher = (
-            archive,
-            config,
-            folder,
-            subject,
-            watcher,
-        )
-        self._agent, self._policy = subject.agent, config.improve
+        self._archive, self._config, self._folder, self._watcher = archive, config, folder, watcher
+        self._subject, self._agent, self._policy = subject, subject.agent, config.improve
         self._registry, self._logbook = Registry(archive), Logbook(archive, subject.agent)
         self._past = self._logbook.rounds()
         self._concluded = [past for past in self._past if past.status in get_args(Concluded)]
@@ -207,7 +171,9 @@ class Improver:
         meter = Meter(ledger, limits, plan.id, manner=manner)
         space = run.entry.task.space(meter, run.id, run.seed)
         try:
-            (measurements,) = rescore(space, meter, [space.baseline], space.validation, space.baseline)
+            (measurements,) = rescore(
+                space, meter, [space.baseline], space.validation, space.baseline, plan.config.hang_seconds
+            )
         except (Capped, Failed) as stop:
             return "capped" if isinstance(stop, Capped) else "failed", str(stop)
         if (score := aggregated(measurements, space.aggregate) or 0.0) < target:

@@ -23,7 +23,12 @@ class _Unrecorded:
 
 
 def rescore(
-    space: Space, meter: Meter, candidates: Sequence[Candidate], examples: Sequence[Example], rival: Candidate
+    space: Space,
+    meter: Meter,
+    candidates: Sequence[Candidate],
+    examples: Sequence[Example],
+    rival: Candidate,
+    hang_seconds: float,
 ) -> list[list[Measurement]]:
     """For each candidate its scores, or its preferences over `rival` where the signal gives no scores.
 
@@ -34,7 +39,7 @@ def rescore(
         meter.stop(error if isinstance(error, Stop) else Cancelled())
 
     journal: Any = _Unrecorded()
-    with dispatching(Budget(), space.evaluator.workers, stop_calls) as dispatcher:
+    with dispatching(Budget(), space.evaluator.workers, stop_calls, hang_seconds) as dispatcher:
         scorer = Scorer(space.evaluator, dispatcher, journal, Candidate({}))
         for start in range(0, len(examples), _BLOCK):
             for candidate in [*candidates, *([] if space.evaluator.gives_scores else [rival])]:

@@ -26,7 +26,7 @@ def own_folder(tmp_path, monkeypatch, request):
     for name in ["SELFEVOLVE_ARCHIVE", *(name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL")))]:
         monkeypatch.delenv(name, raising=False)
     if request.config.getoption("--postgres"):
-        monkeypatch.setenv("SELFEVOLVE_ARCHIVE", request.getfixturevalue("postgres").url)
+        monkeypatch.setenv("SELFEVOLVE_ARCHIVE", request.getfixturevalue("postgres").another())
     yield
     for name in [name for name in sys.modules if name.startswith("my_")]:
         del sys.modules[name]

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 from sqlalchemy import Connection, Engine, Table
 from sqlalchemy.exc import DBAPIError
 
+LOCKED = "Another process keeps it locked: end that process, or its transaction."
+
 
 class Backend(Protocol):
     engine: Engine  # Its connections commit each statement, unless `begin` has been sent.

@@ -9,21 +9,21 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from selfevolve.archive.advisory import lock_key
+from selfevolve.archive.backend import LOCKED
 from selfevolve.core.errors import InputError
 
 # Either side gives up on a silent peer within half a minute. That also frees the locks of a machine that has died.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4}
 _CLIENT = _KEEPALIVE | {"tcp_user_timeout": 30_000, "connect_timeout": 5, "application_name": "selfevolve"}
 _AWAY = "Check the URL's host and port, and that the server is running."
-_LOCKED = "Another process keeps it locked: end that process, or its transaction."
 # By the start of the SQLSTATE.
 _REMEDIES = {
     "08": _AWAY,
     "25006": "It takes no writes: check that the URL leads to the primary server.",
     "25P03": _AWAY,
-    "40": _LOCKED,
+    "40": LOCKED,
     "53": "Give the server more of what it has run out of: disk space, memory or connections.",
-    "55P03": _LOCKED,
+    "55P03": LOCKED,
     "57": _AWAY,
     "58": "Check the server's disk.",
 }

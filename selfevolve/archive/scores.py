@@ -28,6 +28,14 @@ def cost_per_query(database: Database, run: str, candidate: str) -> dict[str, An
     return database.read(select(*means).where(rollouts.c.run == run, rollouts.c.candidate == candidate))[0]
 
 
+def holdout_failures(database: Database, run: str, candidate: str) -> int:
+    """On how many holdout examples the program failed."""
+    query = select(func.count(rollouts.c.failure).label("count")).filter_by(
+        run=run, candidate=candidate, split="holdout"
+    )
+    return int(database.read(query)[0]["count"])
+
+
 def holdout_uses(database: Database, agent: str) -> dict[str, int]:
     """By example, how many experiments have judged a challenger of this agent on it."""
     query = (

@@ -9,6 +9,7 @@ from selfevolve.archive.store import Archive
 from selfevolve.cli.output import say, say_json
 from selfevolve.core.candidate import component_lines
 from selfevolve.core.catalogue import BENCHMARKS, OPTIMIZERS, SIGNALS, SURFACES, with_plugins
+from selfevolve.report.readable import readable, readable_diff
 from selfevolve.report.text import cell, plain_table
 
 _COLUMNS = (
@@ -54,7 +55,7 @@ def show(options: Namespace) -> int:
         say_json({**origin, "components": candidate.components, **history})
         return 0
     say("Candidate " + " <- ".join(f"{member.id} ({member.proposed_by})" for member in (candidate, *ancestors)))
-    for name, value in (entry for entry in candidate.components.items() if entry[1] is not None):
+    for name, value in (entry for entry in readable(candidate).components.items() if entry[1] is not None):
         say(f"\n{name}\n" + indent("\n".join(component_lines(value)) or "(none)", "  "))
     if runs:
         say("\n" + _run_table(runs))
@@ -66,7 +67,7 @@ def show(options: Namespace) -> int:
 def diff(options: Namespace) -> int:
     with Archive(create=False) as archive:
         before, after = map(archive.candidate, options.ids)
-    changes = before.diff(after)
+    changes = readable_diff(before, after)
     if options.json:
         components = {name: {"from": before.components.get(name), "to": after.components.get(name)} for name in changes}
         say_json({"from": before.id, "to": after.id, "components": components})

@@ -31,7 +31,7 @@ class Follower:
                 self.problem = None
             except (Exception, Failed) as error:  # Loading runs the user's code, and nothing may stop the serving.
                 if self.problem != (problem := describe_error(error)):
-                    logger.warning("%s stays on version %d. %s", self._agent, self.loaded.version.version, problem)
+                    logger.warning("%s stays on release %d. %s", self._agent, self.loaded.version.version, problem)
                 self.problem, self._retry_at = problem, time.monotonic() + RETRY_SECONDS
             finally:
                 self._looking.release()
@@ -48,7 +48,7 @@ class Follower:
     def _load(self, registry: Registry) -> Loaded:
         live = registry.live(self._agent)
         loaded = Loaded(registry, live, *self._given)
-        logger.info("%s is on version %d: %s", self._agent, live.version, live.candidate)
+        logger.info("%s is on release %d: %s", self._agent, live.version, live.candidate)
         if registry.newer_bundle(live):
             advice = f"selfevolve promote {self._agent} {live.candidate} --force"
             logger.warning("A later run has other prices, settings or code for it. To serve those: %s", advice)

@@ -6,6 +6,7 @@ from selfevolve.deploy.gate import Evidence
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.versions import Release, Version
 from selfevolve.experiment.records import Estimated
+from selfevolve.report.readable import readable_diff
 from selfevolve.report.text import dollars, for_markdown, for_terminal, with_interval
 
 
@@ -17,7 +18,7 @@ def headline(change: Version) -> str:
     if change.action == "baseline":
         return f"{change.candidate}, the baseline; nothing has been promoted"
     what = "rolled back to" if change.action == "rollback" else "forced" if change.forced else "promoted"
-    return f"Version {change.version}: {what} {change.candidate}"
+    return f"Release {change.version}: {what} {change.candidate}"
 
 
 def finding(evidence: Evidence) -> str:
@@ -49,7 +50,7 @@ def as_markdown(registry: Registry, agent: str) -> str:
     for change in registry.history(agent):
         before = registry.components(Release(str(change.previous), str(change.previous_bundle)))
         lines = {"Replaces": before.id, **facts(change)}
-        diff = str(before.diff(registry.components(change.release)))
+        diff = str(readable_diff(before, registry.components(change.release)))
         blocks += [
             f"## {headline(change)}",
             "\n".join(f"- {name}: {for_markdown(text)}" for name, text in lines.items()),

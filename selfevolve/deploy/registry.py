@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from selfevolve.archive import schema
 from selfevolve.archive.columns import storable
@@ -231,9 +231,14 @@ class Registry:
             created=time.time(),
             **details,
         )
-        add = self._database.insert(schema.promotions).on_conflict_do_nothing()
-        self._database.write(lambda connection: connection.execute(add, change.model_dump()))
-        if self.history(live.agent)[live.version] != change:
+        table, own = schema.promotions, change.model_dump(include={"agent", "version", "bundle", "by", "created"})
+
+        def add(connection: Connection) -> bool:
+            """The row is looked for, since an attempt whose answer was lost may have made it."""
+            connection.execute(self._database.insert(table).on_conflict_do_nothing(), change.model_dump())
+            return connection.scalar(select(table.c.version).filter_by(**own)) is not None
+
+        if not self._database.write(add):
             raise _overtaken(self.live(live.agent))
         return change
 
@@ -255,6 +260,6 @@ def _login_name() -> str:
 
 def _overtaken(live: Version) -> Refused:
     return Refused(
-        f"Another change came first: {live.candidate} is now the champion of {live.agent}, as version {live.version}. "
+        f"Another change came first: {live.candidate} is now the champion of {live.agent}, as release {live.version}. "
         "Nothing was changed."
     )

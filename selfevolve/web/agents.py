@@ -14,6 +14,7 @@ from selfevolve.deploy import log
 from selfevolve.deploy.logbook import Check, Logbook
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.versions import Contender, Release
+from selfevolve.report.readable import readable_diff
 from selfevolve.web.charts import Chart, Dot
 from selfevolve.web.context import App, Fields, PageNumber, go
 from selfevolve.web.rendering import PAGE_SIZE, address, download, page, paged
@@ -45,7 +46,7 @@ def agent_page(app: App, name: str, number: PageNumber = 1) -> Response:
     changes = paged(registry.history(name)[::-1], number)
 
     def diff(before: Release | None, after: Release) -> object:
-        return (registry.components(before) if before else champion).diff(registry.components(after))
+        return readable_diff(registry.components(before) if before else champion, registry.components(after))
 
     def case(one: Contender) -> tuple[str, Contender, object, list[str]]:
         against = [] if one in waiting else registry.objections(name, one.candidate)

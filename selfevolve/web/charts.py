@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 250, 58, 535, 14, 205
+LEFT, RIGHT, TOP, BOTTOM = 58, 535, 14, 205  # within the template's view of 560 by 250
 
 
 class Dot(NamedTuple):

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from selfevolve.api.review import judging
+from selfevolve.api.review.jobs import jobs_of
 from selfevolve.archive import browsing, schema
 from selfevolve.core.candidate import Candidate
 from selfevolve.web.context import Fields, Opened, go
@@ -25,7 +26,11 @@ def judge_page(project: Opened) -> Response:
         if one.status == "proposed" and one.parent and one.run
     ]
     rated = project.store.count(schema.ratings)
-    return step_page("judge", project, rubrics=rubrics, rubric=project.rubric(), proposals=proposals, rated=rated)
+    job, decided = next(iter(jobs_of(project)), None), max(one.decided or 0 for one in rubrics)
+    if job and job.status == "done" and job.created < decided:  # What it said was of the rubrics as they were.
+        job = None
+    shown = {"rubrics": rubrics, "rubric": project.rubric(), "proposals": proposals, "rated": rated, "job": job}
+    return step_page("judge", project, **shown)
 
 
 @router.post("/rubrics")

@@ -71,5 +71,5 @@ def choose(project: Opened, before: int, after: int, row: int, form: Fields) -> 
 
 
 def _choices_made(project: Opened, before: int, after: int) -> tuple[int, int]:
-    changed = [pair for pair in project.store.pairs(before, after) if pair["before"] != pair["after"]]
+    changed = reviewing.differing(project.store.pairs(before, after))
     return sum(pair["winner"] is not None for pair in changed), len(changed)

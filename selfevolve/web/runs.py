@@ -12,6 +12,7 @@ from selfevolve.core.candidate import Candidate, Rejection
 from selfevolve.core.content import as_text
 from selfevolve.experiment.records import ExperimentRecord, Origin, RunRecord
 from selfevolve.report.page import lineage
+from selfevolve.report.readable import readable_diff
 from selfevolve.web.context import App, PageNumber
 from selfevolve.web.rendering import PAGE_SIZE, page, paged
 
@@ -82,7 +83,7 @@ def rollout_page(app: App, run_id: str, candidate_id: str, example: str) -> Resp
 
 
 def _diff(app: App, before: str | None, after: str) -> Any:
-    return (app.archive.candidate(before) if before else Candidate({})).diff(app.archive.candidate(after))
+    return readable_diff(app.archive.candidate(before) if before else Candidate({}), app.archive.candidate(after))
 
 
 def _turns(exchange: Row | None) -> list[tuple[str, str]]:

@@ -65,5 +65,5 @@ def resume(request: Request, app: App, project: Opened, job_id: str, form: Field
 
 
 def _home_of(project: Opened, job: jobs.Job) -> str:
-    step = {"score": "compare", "audit": "judge", "evolve": "judge"}.get(job.kind, job.kind)
-    return step_address(project, step, **{name: job.request.get(name) for name in ("version", "before", "after")})
+    query = {name: job.request.get(name) for name in ("version", "before", "after")}
+    return step_address(project, job.step, **query)

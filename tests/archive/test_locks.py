@@ -13,6 +13,8 @@ from selfevolve.archive.database import Database
 from selfevolve.core.errors import Failed
 
 HOLDER = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 from selfevolve.archive.database import Database
 database = Database()
 print("open", flush=True)

@@ -131,12 +131,18 @@ def test_a_gain_does_not_pay_for_a_loss_with_a_grader_that_has_a_threshold(serve
         se.promote("test", best.candidate, **SIGNED)
 
 
-def test_a_policy_of_rules_can_be_promoted():
+def test_a_policy_of_rules_can_be_promoted(cli):
     benchmark = {"name": "rules", "synthetic": 3000, "label": "is_fraud"}
     config = {"name": "fraud", "benchmarks": [benchmark], "optimizers": ["backtest"], "budget": {"rollouts": 8000}}
     best = se.run(config, progress=False).best()
     se.promote("fraud", best.candidate, **SIGNED)
     assert se.snapshot("fraud").to_lists() == best.program.to_lists() != []
+    views = [
+        se.history_markdown("fraud"),
+        cli("show", best.candidate.id)[1],
+        cli("diff", best.run.baseline, best.candidate.id)[1],
+    ]
+    assert all(str(rule) in view and '"field"' not in view for view in views for rule in best.program.rules)
     with pytest.raises(se.InputError, match="policy of rules"):
         se.champion("fraud")
 
@@ -179,7 +185,7 @@ def test_the_log_keeps_text_inert_and_only_grows(server, cli):
     assert cli("history", "test", "--out", "HISTORY.md")[0] == 0
     log = Path("HISTORY.md").read_text()
     assert log.startswith(before) and f"+Name the colour. {HINT}." in log
-    assert [line[:4] for line in log.splitlines() if line.startswith("#")] == ["# Hi", "## V", "## V"]
+    assert [line[:4] for line in log.splitlines() if line.startswith("#")] == ["# Hi", "## R", "## R"]
     assert not any(text in log for text in ("<b>", "\x1b", "[c](d)"))
 
 

@@ -91,7 +91,7 @@ def test_the_seven_steps_a_promotion_and_a_rollback(page, url, server):
     page.get_by_text("Roll back to").click()
     page.locator("#champion").get_by_label("Why").fill("Just checking.")
     press(page, "Roll back")
-    expect(page.locator(".timeline")).to_contain_text("Version 2: rolled back")
+    expect(page.locator(".timeline")).to_contain_text("Release 2: rolled back")
     expect(page.get_by_role("heading", name="Once live")).to_be_visible()
     assert [(change.action, change.by, change.forced) for change in se.history("items")] == [
         ("promote", "tester", False),

@@ -1,5 +1,6 @@
 """Ratings as a signal, and the judge's agreement with them."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import selfevolve as se
-from selfevolve.api.review.evolving import Evolution, evolve_rubric
+from selfevolve.api.review.jobs import jobs_of
 from selfevolve.api.review.judging import Audit, audit, decide, rated_answers
 from selfevolve.api.review.optimizing import Optimization, optimize
 from selfevolve.core.measurement import Example
@@ -82,15 +83,19 @@ def test_a_rubric_evolves_apart_from_the_program_and_waits_for_a_person(reviewed
     assert not any("note)" in exchange.text for exchange in server.asked("judge"))
 
     answered = len(server.asked("task"))
-    evolve_rubric(reviewed, Evolution(rollouts=80))
+    client.post(f"/projects/{reviewed.id}/jobs/evolve", data={"rollouts": 80})
+    while jobs_of(reviewed)[0].is_active:
+        time.sleep(0.02)
     read = "\n".join(exchange.text for exchange in server.asked("proposer"))
     assert ("(train note)" in read, "(holdout note)" in read, "(validation note)" in read) == (True, False, False)
     assert (len(server.asked("task")), len(reviewed.versions()), reviewed.rubric().number) == (answered, 1, 1)
-    assert "Rubric 2 is waiting" in client.get(f"/projects/{reviewed.id}/judge").text
+    page = client.get(f"/projects/{reviewed.id}/judge").text
+    assert "Rubric 2 is waiting" in page and "It proposed a new rubric" in page
     with pytest.raises(se.InputError, match="Give your name"):
         decide(reviewed, 2, approve=True, by=" ")
 
-    assert client.post(f"/projects/{reviewed.id}/rubrics/2/approve", data={"by": "tester"}).status_code == 200
+    page = client.post(f"/projects/{reviewed.id}/rubrics/2/approve", data={"by": "tester"}).text
+    assert "Agreement of rubric 2" in page and "is waiting" not in page and 'id="job"' not in page
     assert client.post(f"/projects/{reviewed.id}/rubrics/2/decline", data={"by": "tester"}).status_code == 400
     audit(reviewed, Audit())
     found, unseen = reviewed.rubric().agreement, [one for one in rated_answers(reviewed) if one.split == "holdout"]

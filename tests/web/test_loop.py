@@ -22,9 +22,9 @@ from selfevolve.api.review.uploading import set_roles, upload
 from selfevolve.archive import schema
 from selfevolve.core.errors import Capped
 from tests.support.experiments import read_csv, write_csv
-from tests.support.server import HINT, items
+from tests.support.server import HINT, Reply, items
 from tests.test_docs import first_block
-from tests.web.scripts import SYSTEM, TEMPLATE, generated, review_all, right_colour, write_items
+from tests.web.scripts import SYSTEM, TEMPLATE, answer, generated, number_in, review_all, right_colour, write_items
 
 QUICK = {"version": 1, "optimizer": "metaprompt", "scoring": "exact_match", "rollouts": 100}
 
@@ -156,6 +156,18 @@ def test_a_written_version_on_another_model_passes_the_same_gate(archive, server
     se.promote("items", version.candidate, by="tester", reason="Better.")
     assert se.champion("items")(text="item 1", shelf="top").answer == "green"
     assert (server.received[-1].body["model"], server.received[-1].last) == ("other", "top: item 1")
+
+
+def test_a_verdict_says_on_how_many_rows_each_version_failed(reviewed, server, client):
+    configure(reviewed, Draft(system="Say too much.", template=TEMPLATE))
+    overflow = Reply("This model's maximum context length is 8", 400)
+    server.script = lambda exchange: (
+        overflow if "too much" in exchange.text and number_in(exchange.last) % 2 else answer(exchange)
+    )
+    score_pair(reviewed, Match(before=1, after=2, scoring="token_f1"))
+    odd = sum(number_in(o["cells"]["text"]) % 2 for o in reviewed.store.outputs(1) if o["split"] == "holdout")
+    page = client.get(f"/projects/{reviewed.id}/compare").text
+    assert odd and f"Version 1 failed on 0 of those rows, and version 2 on {odd}." in page
 
 
 def test_blind_choices_are_shuffled_and_make_a_verdict(either_archive, project):

@@ -10,9 +10,10 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from selfevolve.api.review.optimizing import limits
 from selfevolve.api.review.project import Project, Version
+from selfevolve.api.review.reviewing import differing
 from selfevolve.api.review.running import conduct, planned
 from selfevolve.api.review.snapshot import write_snapshot
-from selfevolve.archive import schema
+from selfevolve.archive import schema, scores
 from selfevolve.core.errors import InputError
 from selfevolve.core.measurement import Measurement
 from selfevolve.core.settings import Settings
@@ -60,6 +61,7 @@ class Comparison:
     picks: dict[str, int]  # on the holdout, under `before`, `tie` and `after`
     people: Verdict | None  # the later version's win rate there
     scored: Contender | None  # the latest run that scored both
+    failures: tuple[int, ...]  # each version's failed rollouts on that run's holdout
 
 
 def score_pair(project: Project, match: Match, watcher: Watcher = Watcher()) -> dict[str, Any]:  # noqa: B008
@@ -81,11 +83,12 @@ def score_pair(project: Project, match: Match, watcher: Watcher = Watcher()) -> 
 
 def compare(project: Project, before: Version, after: Version) -> Comparison:
     pairs = project.store.pairs(before.number, after.number)
-    changed = [pair for pair in pairs if pair["before"] != pair["after"]]
+    changed = differing(pairs)
     chosen = [pair for pair in changed if pair["winner"] is not None and pair["split"] == "holdout"]
     wins = [float(pair["winner"] == pair["after"]) if pair["winner"] else 0.5 for pair in chosen]
     draws = {row["row"]: row["draw"] for row in project.store.noted_rows()}  # Equal inputs are one piece of evidence.
     ties, preferences = [Measurement(preference=0.5)] * len(wins), [Measurement(preference=win) for win in wins]
+    scored, database = _latest_score(project, before, after), project.archive.database
     return Comparison(
         shared=len(pairs),
         changed=len(changed),
@@ -93,7 +96,10 @@ def compare(project: Project, before: Version, after: Version) -> Comparison:
         unchosen=sum(pair["winner"] is None for pair in changed),
         picks={"before": wins.count(0), "tie": wins.count(0.5), "after": wins.count(1)},
         people=paired_verdict(ties, preferences, [draws[pair["row"]] for pair in chosen]),
-        scored=_latest_score(project, before, after),
+        scored=scored,
+        failures=tuple(
+            scores.holdout_failures(database, scored.run, one.candidate.id) for one in (before, after) if scored
+        ),
     )
 
 

@@ -59,7 +59,7 @@ def evolve_rubric(project: Project, request: Evolution, watcher: Watcher = Watch
         text = storable(record.candidate(run.winner)["instructions:rubric"])
         proposed = {"text": text, "judge": current.judge, "parent": current.number, "run": run.run}
         project.store.append(schema.rubrics, **proposed, status="proposed")
-    return {"run": run.run, "note": f"A new rubric is waiting for your decision. {outcome(run).capitalize()}."}
+    return {"run": run.run, "note": f"It proposed a new rubric. {outcome(run).capitalize()}."}
 
 
 def _benchmark(project: Project, rubric: str) -> Benchmark:

@@ -52,6 +52,11 @@ class Job(BaseModel):
     def is_active(self) -> bool:
         return self.status in ACTIVE
 
+    @property
+    def step(self) -> str:
+        """That of the loop, to which it belongs."""
+        return {"score": "compare", "audit": "judge", "evolve": "judge"}.get(self.kind, self.kind)
+
 
 class Jobs:
     """One at a time also means that a rubric never moves while a program is being judged by it."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -73,9 +73,13 @@ def rate(project: Project, version: int, row: int, feedback: Feedback, only: Col
         project.store.put(schema.ratings, {**key, "text": rated["text"], "updated": time.time(), **vars(feedback)})
 
 
+def differing(pairs: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [pair for pair in pairs if pair["before"] != pair["after"]]
+
+
 def next_to_choose(project: Project, before: int, after: int, skipped: Collection[int] = ()) -> int | None:
     """Of the rows whose answers differ, the holdout's come first: they make the verdict."""
-    changed = (pair for pair in project.store.pairs(before, after) if pair["before"] != pair["after"])
+    changed = differing(project.store.pairs(before, after))
     waiting = [pair for pair in changed if pair["winner"] is None and pair["row"] not in skipped]
     return int(min(waiting, key=lambda pair: pair["split"] != "holdout")["row"]) if waiting else None
 

@@ -36,3 +36,15 @@ def thinks_unasked(model: str) -> bool:
     if is_claude(model):
         return bool(entry(model).get("thinking_on_by_default") or entry(model).get("thinking_always_on"))
     return is_openai_reasoner(model) or bool(entry(model).get("supports_reasoning"))
+
+
+@cache
+def searches(model: str) -> bool:
+    return bool(re.search(r"-search-(preview|api)|deep-research|:online$|^perplexity/sonar", model))
+
+
+@cache
+def is_openai_lookalike(model: str) -> bool:
+    """Whether the name says `openai/` only for the wire format."""
+    is_listed = "input_cost_per_token" in entry(model) or is_openai_reasoner(model)
+    return model.startswith("openai/") and not is_listed

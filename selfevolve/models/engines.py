@@ -1,15 +1,20 @@
 """Finds the engine that sends a request. DSPy does that anew for every call; here it is done once for each kind."""
 
+import threading
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import getproxies
 from weakref import WeakKeyDictionary
 
+from dspy import lm15
 from dspy.clients import execution
 from dspy.clients.engines import LM15Engine
 
 _MOST_KINDS = 256
+_MOST_CONNECTIONS = 10_000  # The meter limits the calls in flight. DSPy's own 100 would undercut it.
 
+_tuning = threading.Lock()
 _chosen: WeakKeyDictionary[Any, dict[object, tuple[Any, str | None]]] = WeakKeyDictionary()
 
 
@@ -34,8 +39,20 @@ def engine_for(lm: Any, prepared: Any, request: Any) -> tuple[Any, str | None]:
 
 def _choose(lm: Any, prepared: Any, request: Any) -> tuple[Any, str | None]:
     engine, provider = execution._engine(lm, replace(prepared, request=request), False)
-    if isinstance(engine, LM15Engine) and not hasattr(engine, "selfevolve_tuned"):
-        engine.selfevolve_tuned = True
-        # It would search the whole environment for a proxy on every call.
-        engine.router._shared_transport()._trust_env = bool(getproxies().keys() - {"no"})
+    with _tuning:
+        if isinstance(engine, LM15Engine) and not hasattr(engine, "selfevolve_tuned"):
+            _tune(engine)
     return engine, provider
+
+
+def _tune(engine: Any) -> None:
+    addresses = dict(engine.config.base_urls or {})
+    if "ollama" in addresses and not urlsplit(addresses["ollama"]).path.strip("/"):
+        addresses["ollama"] = (
+            f"{addresses['ollama'].rstrip('/')}/v1"  # LiteLLM wants it bare, and DSPy does not add this.
+        )
+    engine.config = replace(engine.config, base_urls=addresses or None, max_connections=_MOST_CONNECTIONS)
+    engine.router, engine._providers = lm15.LMRouter(engine.config), {}
+    # It would search the whole environment for a proxy on every call.
+    engine.router._shared_transport()._trust_env = bool(getproxies().keys() - {"no"})
+    engine.selfevolve_tuned = True

@@ -4,6 +4,7 @@ import random
 import re
 import socket
 from collections.abc import Iterator
+from itertools import takewhile
 
 import dspy
 from dspy.clients._http import finite_seconds, retry_after_seconds
@@ -17,7 +18,7 @@ _FIRST_WAIT = 0.25  # so that the usual ten retries outlast a limit that is coun
 _GATEWAY_TIMEOUTS = (504, 524)
 _PASSING_STATUSES = (408, 409, 429)
 _NETWORK_LIBRARIES = ("http", "urllib", "requests", "aiohttp", "openai")
-_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror")
+_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectionRefusedError", "gaierror")
 _REPLY_LOST = ("ReadTimeout", "ReadError", "RemoteProtocolError", "JSONDecodeError")
 _jitter = random.Random()
 
@@ -33,12 +34,16 @@ _TOO_LONG = _any_of(
     r"input token count.* exceeds the maximum",  # Gemini
     r"exceed_context_size|exceeds the available context",  # llama.cpp
 )
-_FILTERED = _any_of(r"content[_ ](filter|policy|management)|flagged as potentially violating|\w+_policy(_violation)?\b")
+_FILTERED = _any_of(
+    r"content[_ ](filter|policy|management)",
+    r"flagged as potentially violating|bio_policy|policy_violation",  # OpenAI
+)
 _OUT_OF_QUOTA = _any_of(
     r"insufficient_quota|request too large for .* per min",  # OpenAI
     r"credit balance is too low|reached your .*API usage limits",  # Anthropic
     r"metric: \S+_per_day|, limit: 0\b",  # Gemini
 )
+_UNREAD_BY_LITELLM = _any_of(r"(error in|invalid) response object|response with no 'choices'")
 _ASKED_WAIT = re.compile(r"(?:retry|try again) in ([\d.]*\d)(ms|s)\b")
 # DSPy's clients for these take any error that speaks of tokens and a limit, a rate limit too, for an overflow.
 _GUESSES_OVERFLOW = re.compile(r"anthropic|gemini|vertex")
@@ -88,7 +93,8 @@ def is_passing(error: Exception) -> bool:
     # A reply that cannot be read, such as a proxy's error page, has no error class of its own.
     unreadable = type(error) in (dspy.LMProviderError, dspy.LMUnexpectedError) and _has_cause(error, ValueError)
     by_status = status in _PASSING_STATUSES or status >= 500 or (status == 200 and unreadable)
-    return (by_status or is_retryable_lm_error(error)) and not _is_spent(error)
+    by_kind = is_retryable_lm_error(error) or bool(_UNREAD_BY_LITELLM.search(str(error)))
+    return (by_status or by_kind) and not _is_spent(error)
 
 
 def may_be_billed(error: Exception) -> bool:
@@ -97,8 +103,13 @@ def may_be_billed(error: Exception) -> bool:
         return False
     if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError | ImportError):
         return False
-    # LiteLLM makes up a status for a reply that never came.
-    return _status(error) in (None, 200, *_GATEWAY_TIMEOUTS) or _was_caused_by(error, _REPLY_LOST)
+    return _status(error) in (None, 200, *_GATEWAY_TIMEOUTS) or _is_lost(error)
+
+
+def _is_lost(error: Exception) -> bool:
+    """LiteLLM makes up a status for a reply that never came, or that it could not read."""
+    unread = isinstance(error, dspy.LMTransportError) or bool(_UNREAD_BY_LITELLM.search(str(error)))
+    return unread or _was_caused_by(error, _REPLY_LOST)
 
 
 def wait_before_retry(error: Exception, attempt: int) -> float:
@@ -145,7 +156,9 @@ def _text(error: Exception) -> str:
 
 def _was_caused_by(error: BaseException, names: tuple[str, ...]) -> bool:
     """By name, since DSPy's transport and each SDK's have classes of their own."""
-    return any(type(cause).__name__ in names for cause in _causes(error))
+    # DSPy asks again while it handles a reply that it could not parse, and that error is no cause of this one.
+    own = takewhile(lambda cause: not isinstance(cause, dspy.AdapterParseError), _causes(error))
+    return any(type(cause).__name__ in names for cause in own)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

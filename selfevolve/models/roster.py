@@ -8,7 +8,7 @@ from selfevolve.models import weights
 from selfevolve.models.adapters import AdapterByModel, spec_of
 from selfevolve.models.connect import Role, connect, has_fixed_temperature, missing_key, route
 from selfevolve.models.embedder import local_embedder
-from selfevolve.models.prices import listed_embedding_price, listed_price, unpriced
+from selfevolve.models.prices import Terms, listed_embedding_price, listed_price, unpriced
 from selfevolve.models.spec import FREE, ModelSpec, Price
 
 ROLES: tuple[Role, ...] = ("task", "proposer", "judge")
@@ -60,7 +60,7 @@ class Roster:
             self._task_lms[name, temperature] = connect(self._specs[name].model_copy(update=changes))
         return self._task_lms[name, temperature]
 
-    def price(self, lm: Any, input_tokens: int = 0) -> Price | None:
+    def price(self, lm: Any, input_tokens: int = 0, terms: Terms | None = None) -> Price | None:
         spec = spec_of(lm)
         own = spec and (spec.price or (FREE if spec.is_local else None))
         if (
@@ -70,7 +70,8 @@ class Roster:
         ):
             return given
         _, provider, model = route(lm)
-        return listed_price(provider, model, input_tokens, lm.kwargs.get("service_tier")) or self.unlisted
+        terms = terms or Terms(lm.kwargs.get("service_tier"))
+        return listed_price(provider, model, input_tokens, terms) or self.unlisted
 
     def embedding_price(self, spec: ModelSpec) -> Price | None:
         provider, _, name = spec.model.rpartition("/")

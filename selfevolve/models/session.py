@@ -67,6 +67,8 @@ class _Job:
                 response = response_from_dict(self.session.meter.complete(call, self.caller))
             self.caller.account.last_reply_cut_off = response.finish_reason == "length"
             self.caller.account.prompt_tokens += response.usage.input_tokens or 0
+            if response.finish_reason == "content_filter":
+                raise dspy.LMInvalidRequestError("The provider's content filter stopped the reply.")
             with_logprobs = sample.request.config.logprobs is not None
             results.append(CallResult.native(response, model_type=lm.model_type, logprobs=with_logprobs))
         return results[0] if len(results) == 1 else combine(results, model_type=lm.model_type)

@@ -3,13 +3,14 @@
 import difflib
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import dspy
 
-from selfevolve.agents.folder import MANIFEST, SETTINGS, Workspace, read_workspace, watched_files, write_workspace
+from selfevolve.agents.folder import MANIFEST, SETTINGS, Workspace, read_workspace, watched_files
+from selfevolve.agents.writing import differences, write_workspace
 from selfevolve.core.candidate import Candidate
 from selfevolve.core.catalogue import SURFACES
 from selfevolve.core.errors import InputError, unknown
@@ -56,7 +57,7 @@ class WorkspaceAgent(dspy.Module):
             surface_of(name): value for name, value in candidate.components.items() if surface_of(name) not in _OUTSIDE
         }
         write_workspace(self.folder, values, folder / "workspace")
-        text = "".join(_differences(self.folder, folder / "workspace"))
+        text = "".join(differences(self.folder, folder / "workspace"))
         (folder / "workspace.diff").write_text(text, encoding="utf-8", errors="replace")
 
     def _load(self) -> None:
@@ -73,13 +74,10 @@ class WorkspaceAgent(dspy.Module):
         if "tools" in values:
             values["tools"] = _implemented(values["tools"], surfaces.baseline[components["tools"]])
         evolvable = {_SURFACES_OF_LAYERS.get(layer, layer) for layer in workspace.manifest.evolvable_layers}
-        for layer in sorted(evolvable - {*SURFACES}):
-            if difflib.get_close_matches(
-                layer, [*SURFACES, *_SURFACES_OF_LAYERS], cutoff=0.8
-            ):  # Other tools have other layers.
-                raise InputError(
-                    f"{self.folder}/{MANIFEST}: {unknown('layer', layer, [*_SURFACES_OF_LAYERS, *components])}"
-                )
+        for layer in sorted(evolvable - {*SURFACES}):  # Other tools have other layers, so only a slip is refused.
+            if difflib.get_close_matches(layer, [*SURFACES, *_SURFACES_OF_LAYERS], cutoff=0.8):
+                error = unknown("layer", layer, [*_SURFACES_OF_LAYERS, *components])
+                raise InputError(f"{self.folder}/{MANIFEST}: {error}")
         try:
             self.answer = surfaces.build(Candidate({components[name]: value for name, value in values.items()})).program
         except InputError as error:
@@ -130,18 +128,3 @@ def _implemented(registered: Mapping[str, Any], given: Mapping[str, Any]) -> dic
         "offered": offered + [name for name in names if name not in described],
         "descriptions": {name: described.get(name) or own for name, own in names.items()},
     }
-
-
-def _differences(old: Path | None, new: Path) -> Iterator[str]:
-    names = {path.relative_to(root) for root in (old, new) if root for path in watched_files(root)}
-    for name in sorted(names):
-        before, after = (_lines(root and root / name) for root in (old, new))
-        old_name, new_name = (
-            f"{side}/{name.as_posix()}" if lines else "/dev/null" for side, lines in (("a", before), ("b", after))
-        )
-        yield from difflib.unified_diff(before, after, old_name, new_name)
-
-
-def _lines(path: Path | None) -> list[str]:
-    text = path.read_text("utf-8", "replace") if path and path.is_file() else ""
-    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []

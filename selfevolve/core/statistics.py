@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from selfevolve.core.aggregates import Floats as Floats
 from selfevolve.core.aggregates import Tallied
 from selfevolve.core.measurement import Aggregate, Measurement, mean
 
@@ -18,7 +19,6 @@ RESAMPLES = 2000
 _MOST_GROUPS_DRAWN_SINGLY = 5000
 _Z = float(special.ndtri(1 - ALPHA / 2))
 
-Floats = NDArray[np.float64]
 Outcome = Literal["improved", "inconclusive", "worse"]
 
 

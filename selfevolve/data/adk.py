@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic.alias_generators import to_camel
 
 from selfevolve.core.content import as_text, normalise
@@ -22,7 +22,7 @@ _MATCHES = ("exact", "in_order", "any_order")
 class _Node(BaseModel):
     """ADK's own keys come in either case. Those inside a tool's arguments are the user's, and stay as they are."""
 
-    model_config = ConfigDict(alias_generator=AliasGenerator(lambda name: to_camel(name)), populate_by_name=True)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
 class _Call(_Node):

@@ -59,9 +59,7 @@ def _load(name: str | Path, subset: str | None) -> Any:
             return loaded
         # Left to guess, its CSV reader makes a blank of `NA`, and 7 of `007`.
         features = next(iter(loaded.values())).features.items()
-        texts = {
-            name: datasets.Value("string") if isinstance(kind, datasets.Value) else kind for name, kind in features
-        }
+        texts = {key: datasets.Value("string") if isinstance(kind, datasets.Value) else kind for key, kind in features}
         return datasets.load_dataset(str(name), subset, features=datasets.Features(texts), na_filter=False)
     except InputError:
         raise

@@ -10,7 +10,7 @@ import webencodings
 
 from selfevolve.core.errors import InputError, unknown
 from selfevolve.core.memory import many_objects
-from selfevolve.data import hub, sheets, typed
+from selfevolve.data import delimited, hub, typed, workbooks
 from selfevolve.data.table import MAX_ROW_CHARACTERS, refuse_large, too_long
 from selfevolve.data.table import Layout as Layout
 from selfevolve.data.table import MissingFile as MissingFile
@@ -44,9 +44,9 @@ def _read_path(path: Path, expected: Sequence[str], layout: Layout) -> Table:
     refuse_large(path, path.stat().st_size)
     suffix = path.suffix.lower()
     if suffix in _DELIMITED:
-        return sheets.read_delimited(path, read_text(path, layout.encoding), expected, layout)
+        return delimited.read_delimited(path, read_text(path, layout.encoding), expected, layout)
     if suffix in _WORKBOOKS:
-        return sheets.read_workbook(path, expected, layout)
+        return workbooks.read_workbook(path, expected, layout)
     if suffix in (".json", ".jsonl", ".ndjson"):
         text = read_text(path, layout.encoding)
         return (typed.read_json if suffix == ".json" or text.startswith("[") else typed.read_json_lines)(path, text)

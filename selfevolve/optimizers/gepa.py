@@ -14,7 +14,7 @@ from selfevolve.core.measurement import Example, Rollout
 from selfevolve.optimizers.base import Optimizer
 from selfevolve.search.search import Search
 from selfevolve.surfaces.base import Brief
-from selfevolve.surfaces.instructions import case, requirements
+from selfevolve.surfaces.cases import case, requirements
 
 # By the component's position. GEPA's merge draws its luck in the order of a set of these keys, and a set of names has
 # another order in each process.

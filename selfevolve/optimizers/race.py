@@ -77,9 +77,7 @@ class Heat:
             for generation in count(1):
                 size = _PROPOSALS_PER_ROOT_ROLLOUT * math.sqrt(self.planned) / (generations + 1)
                 proposals = self.propose(max(1, round(size * (2 if generation == 1 else 1))))
-                self.race(
-                    until=max(step * (generation - 1), self.progress + 0.2 * step)
-                )  # while they are being written
+                self.race(until=max(step * (generation - 1), self.progress + 0.2 * step))  # while they are written
                 earlier_texts = self.texts(self.standings.entrants)
                 entered = self.enter(proposals)
                 self.race(until=self.progress + 0.45 * step)

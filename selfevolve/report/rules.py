@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from selfevolve.report.folder import prepare, write_csv
 from selfevolve.report.text import for_terminal
-from selfevolve.rules.backtest import RuleVerdict
 from selfevolve.rules.cycle import Cycle
+from selfevolve.rules.gating import RuleVerdict
 
 _BLUE, _GREY, _ORANGE = "#0072B2", "#999999", "#D55E00"
 _MOST_PLOTTED = 24

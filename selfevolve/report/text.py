@@ -8,13 +8,8 @@ from selfevolve.experiment.records import Estimated
 
 
 def dollars(usd: float) -> str:
-    return (
-        "$0"
-        if not usd
-        else f"${usd:,.2f}"
-        if usd >= 0.1
-        else f"${usd:.{3 if usd >= 0.01 else 4 if usd >= 0.001 else 6}f}"
-    )
+    decimals = 2 if usd >= 0.1 else 3 if usd >= 0.01 else 4 if usd >= 0.001 else 6
+    return f"${usd:,.{decimals}f}" if usd else "$0"
 
 
 def duration(seconds: float) -> str:
@@ -51,11 +46,8 @@ def for_spreadsheet(value: Any) -> Any:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.10g}"
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:

@@ -136,12 +136,8 @@ class Bins:
 
     def condition(self, options: Options, option: int) -> Condition:
         number, first, last = options.field[option], options.first[option], options.last[option]
-        field, column, marks, start = (
-            self.fields[number],
-            self._columns[number],
-            self._marks[number],
-            self._starts[number],
-        )
+        field, column = self.fields[number], self._columns[number]
+        marks, start = self._marks[number], self._starts[number]
         if last == start:
             return Condition(field, "is missing")
         if first == start + 1 and last == self._end[last]:

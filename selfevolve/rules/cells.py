@@ -9,7 +9,7 @@ from selfevolve.data.table import Table
 from selfevolve.rules.columns import Column, factorize, from_levels
 from selfevolve.rules.numerals import Mark, read_number, readings
 from selfevolve.rules.records import Records
-from selfevolve.rules.values import Scalar, likeness, plain
+from selfevolve.rules.values import BOOLEANS, Scalar, likeness, plain
 
 # Missing among numbers or booleans. Among categories, NA may be North America.
 _NOT_AVAILABLE = frozenset(
@@ -17,7 +17,6 @@ _NOT_AVAILABLE = frozenset(
     for word in ("na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "\u2013", "\u2014", "?", ".")
     for spelling in (word, word.upper())
 ) | {"NaN", "None", "Null", "\\N", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
-_BOOLEANS = {"true": True, "false": False}
 _MOSTLY = 0.9
 _MOST_COMPARED = 1000
 
@@ -52,8 +51,8 @@ class TableReader:
         if name in self._as_text:
             return from_levels(cells.codes, cells.levels, may_be_numbers=False)
         meanings: dict[str, Scalar]
-        if cells.texts and all(text.casefold() in _BOOLEANS for text in cells.texts):
-            meanings = {text: _BOOLEANS[text.casefold()] for text in cells.texts}
+        if cells.texts and all(text.casefold() in BOOLEANS for text in cells.texts):
+            meanings = {text: BOOLEANS[text.casefold()] for text in cells.texts}
         elif cells.readings and any(level not in _NOT_AVAILABLE for level in cells.levels if level is not None):
             meanings = dict(zip(cells.texts, cells.readings[self._mark(name)], strict=True))
         else:

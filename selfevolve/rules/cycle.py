@@ -11,7 +11,8 @@ import numpy as np
 from selfevolve.core.errors import InputError
 from selfevolve.core.statistics import Floats, Verdict, tallied_verdict
 from selfevolve.rules import revisions, suspects
-from selfevolve.rules.backtest import DONE, Backtest, Change, Gate, as_policy
+from selfevolve.rules.backtest import Backtest, as_policy
+from selfevolve.rules.gating import DONE, Change, Gate
 from selfevolve.rules.labels import labelled
 from selfevolve.rules.mining import Miner
 from selfevolve.rules.policy import Policy, Rule

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from selfevolve.rules import luck, suspects
-from selfevolve.rules.backtest import Backtest, Change
+from selfevolve.rules.backtest import Backtest
 from selfevolve.rules.beam import Beam
 from selfevolve.rules.bins import Bins
 from selfevolve.rules.columns import Mask
 from selfevolve.rules.fitting import Gain, fitted, merged
+from selfevolve.rules.gating import Change
 from selfevolve.rules.policy import Rule
 from selfevolve.rules.settings import Evolution
 
@@ -132,10 +133,8 @@ class Miner:
         ordered, left = [], list(rules)
         flagged = self._backtest.flagged(start)
         while left:
-            gain, added = (
-                self._gain(flagged),
-                {r: self._backtest.tally(self._backtest.fires(r) & ~flagged) for r in left},
-            )
+            gain = self._gain(flagged)
+            added = {rule: self._backtest.tally(self._backtest.fires(rule) & ~flagged) for rule in left}
             best = max(left, key=lambda rule: float(gain(added[rule].tp, added[rule].fp, added[rule].caught)))
             left.remove(best)
             if added[best].tp:

@@ -10,10 +10,9 @@ from typing import Any
 
 from selfevolve.core.errors import InputError, unknown
 from selfevolve.rules import sql
-from selfevolve.rules.values import Scalar, as_number, plain
+from selfevolve.rules.values import BOOLEANS, Scalar, as_number, plain
 
 _ORDERS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
-_TRUTHS = {"true": True, "false": False}
 ORDER_OPS = (*_ORDERS, "between")
 MISSING_OPS = ("is missing", "is not missing")
 OPS = (*ORDER_OPS, "==", "!=", "in", "not in", *MISSING_OPS)
@@ -49,7 +48,7 @@ class Condition:
         if self.op in ORDER_OPS:
             return bool(self.compare(as_number(value)))
         if isinstance(value, str) and all(isinstance(one, bool) for one in self.listed):
-            value = _TRUTHS.get(value.strip().casefold(), value)
+            value = BOOLEANS.get(value.strip().casefold(), value)
         return (value in self.listed) != self.is_negated
 
     def compare(self, numbers: Any) -> Any:

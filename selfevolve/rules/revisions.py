@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from selfevolve.rules.backtest import Change, Gate
 from selfevolve.rules.bins import naming
 from selfevolve.rules.fitting import merged, one_sided
+from selfevolve.rules.gating import Change, Gate
 from selfevolve.rules.policy import MISSING_OPS, ORDER_OPS, Condition, Rule
 from selfevolve.rules.records import Records
 

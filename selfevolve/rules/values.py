@@ -12,6 +12,7 @@ import pandas as pd
 from selfevolve.data.splits import text_key
 
 Scalar = bool | int | float | str
+BOOLEANS = {"true": True, "false": False}
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 

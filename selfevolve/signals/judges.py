@@ -12,7 +12,7 @@ from selfevolve.core.measurement import Measurement, Rollout
 from selfevolve.core.settings import Names
 from selfevolve.signals.base import Attempt, Signal
 
-_NOT_UNDERSTOOD = Measurement(feedback="The judge's reply could not be understood.", confidence=0.0)
+NOT_UNDERSTOOD = Measurement(feedback="The judge's reply could not be understood.", confidence=0.0)
 
 
 class _Grade(dspy.Signature):
@@ -69,7 +69,7 @@ class Rubric(_Judge):
         if gold := {name: labels[name] for name in outputs if name in labels} or labels:
             question += f"\n\nA good answer: {fields_as_text(gold)}"
         reply = self._ask(_Grade, attempt.goal, question=question, answer=fields_as_text(outputs))
-        return _NOT_UNDERSTOOD if reply is None else Measurement(score=(reply.score - 1) / 4, feedback=reply.reason)
+        return NOT_UNDERSTOOD if reply is None else Measurement(score=(reply.score - 1) / 4, feedback=reply.reason)
 
 
 class Pairwise(_Judge):
@@ -89,7 +89,7 @@ class Pairwise(_Judge):
         first = self._ask(Choose, goal, question=question, answer_a=ours, answer_b=theirs)
         swapped = self._ask(Choose, goal, question=question, answer_a=theirs, answer_b=ours)
         if first is None or swapped is None:
-            return _NOT_UNDERSTOOD
+            return NOT_UNDERSTOOD
         agreed = {("A", "B"): 1.0, ("B", "A"): 0.0, ("tie", "tie"): 0.5}.get((first.winner, swapped.winner))
         if agreed is None:
             return Measurement(preference=0.5, feedback="The judge's choice changed with the order.", confidence=0.5)

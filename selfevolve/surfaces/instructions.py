@@ -1,11 +1,11 @@
 """The instructions of each predictor."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from selfevolve.core.content import fields_as_text, normalise
-from selfevolve.core.measurement import Example, Measurement, Rollout, Step
+from selfevolve.core.measurement import Example, Measurement, Rollout
 from selfevolve.surfaces.base import Brief, Surface, Variant, find_predictor
+from selfevolve.surfaces.cases import case, cases_as_text, last_step, requirements
 
 _TASK = """You improve the instructions that a language model follows.
 Study how the model behaved under the current instructions, then write better ones.
@@ -49,28 +49,6 @@ class Instructions(Surface):
         return _ask_narrowly(brief) if brief.proposer.is_small else _ask(brief)
 
 
-def case(rollout: Rollout, predictor: str, limit: int | None = None) -> dict[str, str]:
-    """What one predictor saw and did in a rollout, and what was said of it."""
-    step = _last_step(rollout, predictor)
-    own, overall = step.feedback if step else "", rollout.measurement
-    shown = {
-        "input": fields_as_text(step.inputs if step else rollout.example.inputs),
-        "output": fields_as_text(step.outputs if step else rollout.outputs),
-        "feedback": f"{own}\n{overall.feedback}" if own and overall.reasons else own or overall.feedback,
-    }
-    return {name: text if limit is None or len(text) <= limit else text[:limit] + "…" for name, text in shown.items()}
-
-
-def cases_as_text(rollouts: Sequence[Rollout], brief: Brief) -> str:
-    cases = (case(rollout, brief.predictor, limit=4000) for rollout in rollouts)
-    return "\n\n".join("\n".join(f"{name}: {text}" for name, text in shown.items() if text) for shown in cases)
-
-
-def requirements(brief: Brief) -> str:
-    goal = [f"The goal, which the instructions must not stray from: {brief.goal}"] if brief.goal else []
-    return "\n".join(goal + [f'Keep this phrase word for word: "{phrase}"' for phrase in brief.keep])
-
-
 def _ask(brief: Brief) -> str:
     inputs = {
         "current_instructions": brief.current,
@@ -85,7 +63,7 @@ def _ask_narrowly(brief: Brief) -> str:
     rollouts = [rollout for rollout in brief.evidence if rollout.missed] or brief.evidence
     rollout = brief.rng.choice(rollouts or [Rollout(Example(brief.rng.choice(brief.train).inputs), Measurement())])
     shown = case(rollout, brief.predictor, limit=240)
-    step = _last_step(rollout, brief.predictor)
+    step = last_step(rollout, brief.predictor)
     gold = fields_as_text(
         {name: label for name, label in rollout.example.labels.items() if step and name in step.outputs}
     )
@@ -115,7 +93,3 @@ def _contract(instructions: str) -> str:
 
 def _open_rule(instructions: str) -> str:
     return f"{instructions}\nAlways"
-
-
-def _last_step(rollout: Rollout, predictor: str) -> Step | None:
-    return next((step for step in reversed(rollout.trace) if step.predictor == predictor), None)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from selfevolve.core.content import fields_as_text
 from selfevolve.core.measurement import Rollout
 from selfevolve.surfaces.base import Brief, NoProposal
-from selfevolve.surfaces.instructions import case, cases_as_text, requirements
+from selfevolve.surfaces.cases import case, cases_as_text, requirements
 
 _LONGEST = 4000  # characters
 _MOST_CASES = 6

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import selfevolve as se
-from selfevolve.agents.folder import read_workspace, write_workspace
+from selfevolve.agents.folder import read_workspace
 from selfevolve.agents.workspace import WorkspaceAgent
+from selfevolve.agents.writing import write_workspace
 from selfevolve.models.connect import connect
 from selfevolve.models.spec import ModelSpec
 from tests.support.experiments import compare, write_csv

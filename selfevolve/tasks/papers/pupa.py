@@ -16,6 +16,7 @@ from selfevolve.data.tables import MissingFile
 from selfevolve.models.connect import connect, missing_key
 from selfevolve.models.spec import ModelSpec
 from selfevolve.signals.base import Attempt, Signal
+from selfevolve.signals.judges import NOT_UNDERSTOOD
 from selfevolve.tasks.papers import files
 from selfevolve.tasks.papers.base import PaperSource, Sets, cut
 
@@ -75,7 +76,7 @@ class QualityAndPrivacy(Signal):
             is_good = _is_as_good(attempt.example.inputs["query"], response, labels["response"])
             leaked = _count_leaks(details, request)
         except (dspy.AdapterParseError, dspy.LMInvalidRequestError):
-            return Measurement(feedback="The judge's reply could not be understood.", confidence=0.0)
+            return NOT_UNDERSTOOD
         parts = {"quality": float(is_good), "privacy": 1 - leaked / max(1, len(details))}
         feedback = f"The response is {'as good as' if is_good else 'worse than'} the reference. "
         feedback += f"The request gave away {leaked} of {len(details)} personal details."

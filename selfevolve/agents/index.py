@@ -3,7 +3,7 @@
 import threading
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,13 +48,17 @@ class Index:
 
 
 class Corpus:
-    def __init__(self, folder: Path, embedder: ModelSpec) -> None:
-        self.folder, self.embedder, self._documents = folder, embedder, read_documents(folder)
+    def __init__(self, folder: Path, embedder: ModelSpec, documents: dict[str, str] | None = None) -> None:
+        self.folder, self.embedder, self._documents = folder, embedder, documents or read_documents(folder)
         self.fingerprint = digest(self._documents)
         self._indexes, self._cutting = lru_cache(maxsize=16)(self._cut), threading.Lock()
 
     def __deepcopy__(self, _: object) -> Self:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the documents as they were read here, and makes its own indexes."""
+        return Corpus, (self.folder, self.embedder, self._documents)
 
     def index(self, chunk: int, overlap: float) -> Index:
         with self._cutting:

@@ -10,7 +10,7 @@ from selfevolve.core.errors import InputError
 from selfevolve.data.documents import Passage, sentences
 from selfevolve.data.matching import matcher
 from selfevolve.models.embedder import DEFAULT_EMBEDDER
-from selfevolve.models.session import embed
+from selfevolve.models.session import embed, unhurried
 from selfevolve.models.spec import ModelSpec
 from selfevolve.surfaces.knowledge import Facts, Knowledge
 from selfevolve.surfaces.retrieval import Retrieval, SearchSettings
@@ -40,8 +40,9 @@ class Retriever(dspy.Module):
     def forward(self, query: str) -> Any:
         settings, facts = SearchSettings.parse(self.retrieval, "retrieval"), Facts.parse(self.knowledge or {}).facts
         asked = f"{query} {dspy.Predict(_REWRITE)(question=query).query}" if settings.rewrite else query
-        index = self.corpus.index(settings.chunk, settings.overlap)
-        found = index.search(asked, settings.method, settings.k * (_RERANKED_FOR_EACH if settings.rerank else 1))
+        with unhurried():  # The first search builds the index, and the others wait for it.
+            index = self.corpus.index(settings.chunk, settings.overlap)
+            found = index.search(asked, settings.method, settings.k * (_RERANKED_FOR_EACH if settings.rerank else 1))
         found = self._reranked(query, found)[: settings.k] if settings.rerank else found
         for fact in (fact for fact in facts if fact.replaces):
             found = [Passage(source, text.replace(fact.replaces, fact.text).strip()) for source, text in found]

@@ -47,6 +47,9 @@ class Matcher:
         self._texts, self._building = texts, threading.Lock()
         self._index: Any = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matcher, (self._texts,)
+
     def best(self, query: str, count: int, share_of_top: float = 0.0) -> list[int]:
         """The positions of the best matches that share a word with the query and score that share of the best one."""
         scores = bm25_scores(self._built(), dict.fromkeys(map(stem, content_words(query))))

@@ -75,7 +75,7 @@ def _further_tables(record: ExperimentRecord) -> dict[str, list[dict[str, Any]]]
     tables = {"graders.csv": graded} if (graded := grade_rows(record)) else {}
     for run in record.runs:
         for title, rows in run.tables.items():
-            name = f"{slug(title)}{'-table' * (title in ('runs', 'curves', 'graders'))}.csv"
+            name = f"{slug(title)}{'-table' * (slug(title).lower() in ('runs', 'curves', 'graders'))}.csv"
             tables.setdefault(name, []).extend({**run_key(run), **row} for row in rows)
     return tables
 

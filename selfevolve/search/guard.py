@@ -28,7 +28,8 @@ class Guard:
 
     def required_phrases(self, component: str) -> list[str]:
         """A phrase belongs to the texts that held it at the start, or to all of them if none did."""
-        texts = {name: normalise(text) for name, text in self._baseline.components.items() if isinstance(text, str)}
+        values = self._baseline.components.items()
+        texts = {name: normalise(text) for name, text in values if isinstance(text, str) and name != "model"}
         return [
             phrase
             for phrase in self._keep

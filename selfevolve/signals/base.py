@@ -3,11 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from selfevolve.core.budget import NOTHING, Amount
 from selfevolve.core.content import digest
+from selfevolve.core.errors import Failed
 from selfevolve.core.measurement import Example, Measurement, Rollout
 from selfevolve.core.settings import Settings
 from selfevolve.models.spec import ModelSpec
@@ -88,6 +92,15 @@ class Signal(Settings):
 
     def measure(self, attempt: Attempt) -> Measurement:
         return Measurement()
+
+    def checked(self, result: object) -> Measurement:
+        """What `measure` or `prefer` returned. Anything but a number from 0 to 1, or none, would bias the result."""
+        if not isinstance(result, Measurement):
+            raise Failed(f"The signal {self.name} returned {result!r:.80}, and must return an se.Measurement.")
+        value: Any = result.value
+        if value is not None and not (isinstance(value, Real | np.bool_) and -1e-6 <= float(value) <= 1 + 1e-6):
+            raise Failed(f"The signal {self.name} gave {value!r:.80}, which is not a score from 0 to 1.")
+        return result
 
     def credit_for(self, declining: str) -> float:
         """The score of a program that chose to `abstain` or to `hand_over`."""

@@ -83,7 +83,7 @@ class Graders(Signal):
         return f"Graders-{digest([graders, self.pass_if.model_dump(), self.score, self.credit], 8)}"
 
     def measure(self, attempt: Attempt) -> Measurement:
-        results = {label: grader.measure(attempt) for label, (grader, _) in self.graders.items()}
+        results = {label: grader.checked(grader.measure(attempt)) for label, (grader, _) in self.graders.items()}
         terms = {label: entry[1] for label, entry in self.graders.items()}
         parts = {label: result.score for label, result in results.items() if result.score is not None}
         marks = {label: mark for label in parts if (mark := terms[label].pass_mark) is not None}

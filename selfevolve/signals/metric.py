@@ -57,7 +57,7 @@ class Metric(Signal):
         required = [p for p in self._parameters if p.default is p.empty]
         result = self._call(attempt, *[None] * (len(required) - 2))
         if isinstance(result, Measurement):
-            return result
+            return self.checked(result)
         score = result.get("score") if isinstance(result, dict | dspy.Prediction) else result
         try:
             value = math.nan if isinstance(score, str) else float(score) / self.best  # type: ignore[arg-type]

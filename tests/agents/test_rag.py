@@ -1,6 +1,8 @@
+import shutil
 import warnings
 from pathlib import Path
 
+import cloudpickle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,3 +87,10 @@ def test_a_folder_without_documents_is_refused():
     Path("docs").mkdir()
     with pytest.raises(se.InputError, match="no document with text"):
         RAG("docs")
+
+
+def test_a_retriever_can_be_sent_to_another_process_without_its_folder():
+    retriever = Retriever(shutil.copytree(HANDBOOK, "docs"), method="bm25")
+    found, sent = retriever("dogs").passages, cloudpickle.dumps(retriever)
+    shutil.rmtree("docs")
+    assert cloudpickle.loads(sent)("dogs").passages == found != []

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import cloudpickle
 import dspy
 import pytest
 from hypothesis import given
@@ -176,3 +177,9 @@ def test_a_mutation_step_of_ones_own_passes_the_gate(server):
     results = compare(server, [{"name": "evolve", "steps": ["my_steps:step"]}], benchmark())
     assert results.best().candidate["instructions:self"] == NOTE
     assert results.rejections().reason.tolist() == ["no better: +0.000 on 24 validation examples"]
+
+
+def test_an_agent_can_be_sent_to_another_process(server):
+    agent = WorkspaceAgent(make())
+    asked = prompt(server, agent, "A crate on the shelf")
+    assert prompt(server, cloudpickle.loads(cloudpickle.dumps(agent)), "A crate on the shelf") == asked

@@ -52,3 +52,12 @@ def test_another_experiment_in_the_folder_deletes_no_winner(server):
         compare(server, ["spo", "sweep"], out="out", task_model=server.model("other"))
     assert se.load("out/programs/colours-sweep-0").demos
     assert not Path("out/frontier.csv").exists()
+
+
+def test_an_optimizers_table_never_replaces_one_of_ours(server):
+    class Tabulating(se.Optimizer):
+        def optimize(self, search):
+            search.tabulate(".runs", [{"mine": 1}])
+
+    compare(server, [Tabulating], out="out", holdout=False)
+    assert (read_csv("out/runs.csv")[0]["status"], read_csv("out/runs-table.csv")[0]["mine"]) == ("done", "1")

@@ -61,7 +61,7 @@ def test_wording_that_many_inputs_share_is_not_a_copy():
 
 
 def test_a_kept_phrase_belongs_to_the_predictor_that_had_it():
-    baseline = se.Candidate({"instructions:a": "Be brief.", "instructions:b": "Check."})
+    baseline = se.Candidate({"instructions:a": "Be brief.", "instructions:b": "Check.", "model": "no legal advice"})
     guard = Guard(GuardLimits(), ["be brief", "No legal advice"], baseline, [])
     assert guard.required_phrases("instructions:a") == ["be brief", "No legal advice"]
     assert guard.required_phrases("instructions:b") == ["No legal advice"]

@@ -1,7 +1,10 @@
+import math
+
 import dspy
 import pytest
 
 import selfevolve as se
+from selfevolve.core.errors import Failed
 from selfevolve.core.measurement import Example
 from selfevolve.signals.base import Attempt
 from selfevolve.signals.registry import make_signal
@@ -107,3 +110,15 @@ def test_an_optimizer_that_needs_scores_is_refused_preferences(server):
     with pytest.raises(se.InputError, match="gepa needs scores"):
         compare(server, ["spo", "gepa"], unlabelled(PAIRWISE))
     assert not server.received
+
+
+@pytest.mark.parametrize("result", [se.Measurement(math.nan), se.Measurement(1.5), se.Measurement("1"), 0.5])
+def test_a_grader_that_gives_no_score_is_not_averaged_away(result):
+    class Broken(se.Signal):
+        def measure(self, attempt):
+            return result
+
+    attempt = Attempt(Example({}, {"colour": "red"}), {"colour": "blue"}, (), "")
+    for broken in [Broken(), *[lambda gold, answer: result] * isinstance(result, se.Measurement)]:
+        with pytest.raises(Failed, match=r"The signal \S+ (gave|returned)"):
+            make_signal(["exact_match", broken]).measure(attempt)

@@ -9,6 +9,7 @@ import snowballstemmer
 
 from selfevolve.core.content import digest
 from selfevolve.data.matching import bm25_scores, top
+from selfevolve.models.session import unhurried
 
 
 class Passage(NamedTuple):
@@ -36,13 +37,16 @@ class Corpus:
     def __deepcopy__(self, _: object) -> Self:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Corpus, (self.fingerprint, self._make_index)
+
     def load(self) -> None:
         with self._lock:
             self._index = self._index or self._make_index()
 
     def search(self, query: str, count: int) -> list[Passage]:
         """The best matches, of those that share a word with the query."""
-        with self._lock:  # An index on disk reads its passages through one file position.
+        with unhurried(), self._lock:  # An index on disk reads its passages through one file position.
             self.load()
             (words,) = _tokenize([query], return_ids=False)
             scores = bm25_scores(self._index, words)

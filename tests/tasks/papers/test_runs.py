@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import dspy
 import pytest
 import yaml
@@ -115,6 +116,11 @@ def test_a_search_matches_stems_and_survives_any_query():
     corpus = Corpus.of({"Mill": "It grinds grain.", "Brook": "It runs past the mill.", "Hill": "It is high."})
     assert [passage.title for passage in corpus.search("grinding mills", 10)] == ["Mill", "Brook"]
     assert corpus.search("", 2) == corpus.search("the of", 2) == corpus.search("unheard", 2) == []
+
+
+def test_equal_matches_come_in_the_order_of_their_titles_in_any_process():
+    corpus = cloudpickle.loads(cloudpickle.dumps(Corpus.of({f"Page{n:03}": "A mill." for n in range(300)})))
+    assert [passage.title for passage in corpus.search("mill", 3)] == ["Page000", "Page001", "Page002"]
 
 
 def test_the_common_settings(data):

@@ -91,6 +91,7 @@ class Route(NamedTuple):
 
 def route(lm: Any) -> Route:
     provider, _, model = lm.model.partition("/")
+    model = model or provider
     if not isinstance(lm.engine, str):
         return Route(getattr(lm.engine, "endpoint", type(lm.engine).__qualname__), provider, model)
     selection = select_backend(lm)

@@ -70,6 +70,15 @@ def test_the_configured_model_and_adapter_are_the_defaults(server):
     assert (table.failures[0], table.calls[0]) == (0, table.rollouts[0])
 
 
+def test_a_model_with_its_own_engine_and_a_bare_name_is_asked_for_a_price_and_then_used():
+    lm = dspy.utils.DummyLM({"item": {"colour": "red"}}, adapter=dspy.XMLAdapter())
+    settings = {"task_model": lm, "budget": {"rollouts": 40}, "progress": False}
+    with pytest.raises(se.InputError, match="No price is known for the model 'dummy'"):
+        se.compare(colour_benchmark(), "sweep", **settings)
+    table = se.compare(colour_benchmark(), "sweep", prices={"dummy": "free"}, **settings).table()
+    assert (table.status[0], table.failures[0]) == ("done", 0)
+
+
 def test_listed_prices_match_the_providers():
     assert listed_price("openai", "gpt-4o-mini") == Price(input=0.15, output=0.6, cached_input=0.075, cache_write=0.15)
     assert listed_price("openai", "no-such-model") is None

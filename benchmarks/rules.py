@@ -1,16 +1,12 @@
-"""`evolve_once` beside a decision tree and RIPPER: holdout F1 and time, on 60/40 splits with seeds 0 to 4.
+"""`evolve_once` beside a decision tree and RIPPER: holdout F1 on 60/40 splits with seeds from 0.
 
     pip install '.[bench]'
     python benchmarks/rules.py > results/rules.md
 
 Save Kaggle's shivamb/vehicle-claim-fraud-detection as `vehicle_claim_fraud/fraud_oracle.csv` under `SELFEVOLVE_DATA`.
-Each method runs in a process of its own, whose peak memory includes the data. Its time covers encoding, fitting and
-predicting. The miner's constants were chosen on seeds from 100 up.
+The miner's constants were chosen on seeds from 100 up.
 """
 
-import multiprocessing
-import resource
-import time
 import warnings
 from statistics import fmean, stdev
 
@@ -22,7 +18,6 @@ from selfevolve.core.folders import data_folder
 from selfevolve.data.downloads import public_file
 
 SEEDS, SHUFFLES, LABEL = range(5), range(100), "is_fraud"
-MOST_SECONDS = 60  # for one method on one data set; the seeds that finish are reported
 MAMMOGRAPHY = (
     "mammography/mammography.csv",
     "https://raw.githubusercontent.com/jbrownlee/Datasets/d20fcb6402ae34e653d4513b00f39257bb37ed7f/mammography.csv",
@@ -64,10 +59,10 @@ def million_planted(seed):
     return planted(seed, 1_000_000, 20, 10)
 
 
-def million_diffuse(seed):
+def diffuse(seed, rows=1_000_000):
     """The slow case for rules: the odds rise smoothly with eight fields, so many rules each help a little."""
     random = np.random.default_rng([seed, 2])
-    data = random_table(random, 1_000_000, 20, 10)
+    data = random_table(random, rows, 20, 10)
     log_odds = 0.8 * sum(data[f"n{i}"] for i in range(1, 16, 2)) - 5.5
     return data.assign(**{LABEL: random.logistic(size=len(data)) < log_odds})
 
@@ -112,44 +107,18 @@ def ripper(train, holdout, seed):
 
 
 DATA = {
-    "vehicle_claim_fraud, 15,420 dicts": vehicle_claims,
+    "vehicle_claim_fraud, 15,420 rows": vehicle_claims,
     "mammography, 11,183 rows": mammography,
     "Planted rules, 10,000 rows": planted,
     "Planted rules, 1,000,000 x 30": million_planted,
-    "Diffuse signal, 1,000,000 x 30": million_diffuse,
+    "Diffuse signal, 1,000,000 x 30": diffuse,
 }
 METHODS = {"`evolve_once`": ours, "Tree": tree, "Tree, tuned": tuned_tree, "RIPPER": ripper}
 
 
-def measure(make, method, results):
-    warnings.simplefilter("ignore")
-    method(*halves(planted(0, 300), 0), 0)  # Imports are not timed.
-    for seed in SEEDS:
-        sides = halves(make(seed), seed)
-        if method is ours and make is vehicle_claims:
-            sides = [side.to_dict("records") for side in sides]
-        started = time.perf_counter()
-        f1, rules = method(*sides, seed)
-        results.put((f1, rules, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
-        del sides
-
-
-def cells(make, method):
-    context = multiprocessing.get_context("spawn")
-    results = context.SimpleQueue()
-    process = context.Process(target=measure, args=(make, method, results))
-    process.start()
-    process.join(MOST_SECONDS)
-    if process.exitcode:
-        raise RuntimeError(f"{method.__name__} failed on {make.__name__}.")
-    process.terminate()
-    done = [results.get() for _ in iter(results.empty, True)]
-    if not done:
-        return ["0", "", "", f"over {MOST_SECONDS}", ""]
-    f1, rules, seconds, kilobytes = zip(*done, strict=True)
-    spread = f" ± {stdev(f1):.3f}" if len(done) > 1 else ""
-    memory = f"{max(kilobytes) / 2**20:.2f}"
-    return [str(len(done)), f"{fmean(f1):.3f}{spread}", f"{fmean(rules):,.0f}", f"{fmean(seconds):.2f}", memory]
+def cells(make, method, seeds):
+    f1, rules = zip(*(method(*halves(make(seed), seed), seed) for seed in seeds), strict=True)
+    return [str(len(seeds)), f"{fmean(f1):.3f} ± {stdev(f1):.3f}", f"{fmean(rules):,.0f}"]
 
 
 def promoted_on_shuffled_labels(data):
@@ -159,11 +128,18 @@ def promoted_on_shuffled_labels(data):
 
 
 if __name__ == "__main__":
-    print("| Data | Method | Seeds | Holdout F1 (± s.d.) | Rules | Seconds | Peak GB |\n" + "|---" * 7 + "|")
+    warnings.simplefilter("ignore")
+    print("| Data | Method | Seeds | Holdout F1 (± s.d.) | Rules |\n" + "|---" * 5 + "|")
     for title, make in DATA.items():
+        is_large = "1,000,000" in title
         for name, method in METHODS.items():
-            if "1,000,000" not in title or method in (ours, tree):  # The others fit many times over.
-                print("|", " | ".join([title, name, *cells(make, method)]), "|", flush=True)
+            if not is_large or method in (ours, tree):  # The others fit many times over.
+                print(
+                    "|",
+                    " | ".join([title, name, *cells(make, method, SEEDS[:2] if is_large else SEEDS)]),
+                    "|",
+                    flush=True,
+                )
     print("\n| Shuffled labels | Cycles | Rules mined | Promoted |\n" + "|---" * 4 + "|")
     for title, make in list(DATA.items())[:2]:
         counts = [len(SHUFFLES), *promoted_on_shuffled_labels(make(0))]

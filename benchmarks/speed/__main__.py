@@ -2,24 +2,40 @@
 
 import argparse
 import contextlib
+import logging
 import os
 import re
+import sys
 import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.speed.cases import compared
 from benchmarks.speed.timing import apart
+from selfevolve.core.folders import cache_folder
 
-SECTIONS = ("targets",)
+SECTIONS = (
+    "targets",
+    "optimizers",
+    "experiments",
+    "data",
+    "graders",
+    "agents",
+    "local",
+    "rules",
+    "shipping",
+    "serving",
+    "pages",
+)
 TITLE = "# Speed\n\nWritten by `python -m benchmarks.speed`. [The method, and how to read the tables](../docs/speed.md).\n\n"
 
 
 def section(name, scale):
     module = import_module(f"benchmarks.speed.{name}")
-    os.environ.pop("SELFEVOLVE_ARCHIVE", None)
+    logging.disable(logging.INFO)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        body = module.measure(scale)
+        body = module.measure(scale) if hasattr(module, "measure") else compared(module.cases, scale)
     caution = f"**A trial, with inputs at {scale:g} times their size.** " * (scale != 1)
     return f"## {name.capitalize()}\n\n{caution}{module.__doc__.strip()}\n\n{body}\n\n"
 
@@ -28,6 +44,14 @@ def rewrite(path, name, text):
     parts = re.split(r"(?m)^(?=## )", path.read_text() if path.exists() else "")[1:]
     texts = {part.split()[1].lower(): part.rstrip() + "\n\n" for part in parts} | {name: text}
     path.write_text((TITLE + "".join(texts.get(known, "") for known in SECTIONS)).rstrip() + "\n")
+
+
+def prepare_environment():
+    """Every process gets an archive in its working folder, and keeps bytecode as an ordinary install does."""
+    os.environ.pop("SELFEVOLVE_ARCHIVE", None)
+    if sys.dont_write_bytecode:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(cache_folder("bytecode"))
 
 
 def main():
@@ -39,6 +63,7 @@ def main():
     for name in set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {name!r}; choose from {', '.join(SECTIONS)}")
     out = options.out or (Path(__file__).parents[2] / "results/speed.md" if options.scale == 1 else None)
+    prepare_environment()
     for name in options.sections or SECTIONS:
         started = time.perf_counter()
         text = apart(section, name, options.scale)

@@ -17,12 +17,13 @@ THREADS = 16
 
 
 def script(exchange):
-    fields = re.findall(r"<(\w+)>\n\{\1\}", exchange.last)
+    fields = re.findall(r"(?m)^<(\w+)>$", exchange.last.partition("Output format")[2])
     if "team" in fields:
         number, prompt = int(re.findall(r"Ticket (\d+)", exchange.last)[-1]), exchange.body["messages"][:-1]
         return tagged(team=team_of(number + (chance(number, prompt) > 0.45 + 0.3 * chance(prompt))))
     text = f"Send the ticket to its team. {prose(80, exchange.text)}."
-    return tagged(**dict.fromkeys(fields, text)) if fields else f"```\n{text}\n```"
+    special = {"module_advice": f'<entry key="self">{text}</entry>', "score": 4, "winner": "A"}
+    return tagged(**{field: special.get(field, text) for field in fields}) if fields else f"```\n{text}\n```"
 
 
 @dataclass

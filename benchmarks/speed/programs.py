@@ -5,7 +5,7 @@ import tempfile
 import dspy
 
 import selfevolve as se
-from benchmarks.speed.inputs import INSTRUCTIONS, SIGNATURE, tickets
+from benchmarks.speed.inputs import INSTRUCTIONS, SIGNATURE, forget, tickets
 from benchmarks.speed.model import KNOWN, THREADS
 
 
@@ -19,7 +19,7 @@ def as_dspy(examples):
     return [dspy.Example({**example.inputs, **example.labels}).with_inputs("text") for example in examples]
 
 
-def metric(gold, answer, *_):
+def metric(gold, answer, trace=None, pred_name=None, pred_trace=None):
     return float(gold.team == answer.team)
 
 
@@ -27,7 +27,9 @@ def dspy_lm(model, name=KNOWN, **settings):
     return dspy.LM(f"openai/{name}", api_base=model.url, api_key="none", model_type="chat", **settings)
 
 
-def empty_dspy_cache():
+def start_cold():
+    """Neither side has anything to replay."""
+    forget()
     dspy.configure_cache(disk_cache_dir=tempfile.mkdtemp(dir="."))
 
 

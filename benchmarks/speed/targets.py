@@ -1,6 +1,5 @@
 """What the project holds itself to. The model is priced and answers at once, and 16 calls are in flight."""
 
-import logging
 import math
 from statistics import median
 
@@ -9,7 +8,7 @@ from benchmarks.speed.copies import copy_experiment, count
 from benchmarks.speed.inputs import forget, write_config
 from benchmarks.speed.markdown import duration, table
 from benchmarks.speed.model import KNOWN, UNKNOWN, instant_model
-from benchmarks.speed.programs import empty_dspy_cache, evaluations
+from benchmarks.speed.programs import evaluations, start_cold
 from benchmarks.speed.timing import Usage, apart, command, median_seconds, peak_gigabytes, python, seconds
 from selfevolve.archive import schema
 
@@ -17,7 +16,6 @@ REPEATS = 3
 
 
 def measure(scale):
-    logging.disable(logging.INFO)
     with instant_model() as model:
         parts = (throughput, growth, replay_and_queries, start_up)
         rows = [row for part in parts for row in part(model, lambda size: math.ceil(size * scale))]
@@ -32,8 +30,7 @@ def within(title, taken, limit):
 
 def throughput(model, sized):
     def rates(rollouts, name):
-        forget()
-        empty_dspy_cache()
+        start_cold()
         before = model.calls
         taken = [seconds(side) for side in evaluations(model, rollouts, name)]
         with se.Archive() as archive:

@@ -1,11 +1,13 @@
 """Clocks and processes. It imports nothing heavy, since a process's peak memory includes that of its parent."""
 
 import multiprocessing
+import re
 import resource
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from statistics import median
 from typing import NamedTuple
 
@@ -52,3 +54,15 @@ def _run(arguments):
 
 def median_seconds(line, repeats):
     return median(command(line).seconds for _ in range(repeats))
+
+
+@contextmanager
+def listening(line):
+    """Runs `selfevolve LINE` while the block lasts, and gives the URL that it prints."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "selfevolve", *line.split()], stdout=subprocess.PIPE, text=True
+    ) as app:
+        try:
+            yield re.search(r"http\S+", app.stdout.readline()).group()
+        finally:
+            app.terminate()

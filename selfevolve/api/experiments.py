@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dspy
 
 from selfevolve.archive.store import Archive
-from selfevolve.core.errors import Capped, Failed, InputError, RunFailed
+from selfevolve.core.errors import Capped, Failed, InputError, RunFailed, require_extra
 from selfevolve.data.landscape import Grid
 from selfevolve.deploy.config import AgentConfig
 from selfevolve.deploy.contenders import record_contenders
@@ -42,6 +42,7 @@ def compare(
     holdout: bool = True,
     archive: Location = None,
     progress: bool = True,
+    cluster: Any = None,
     **settings: Any,
 ) -> "Results":
     """Runs each optimizer on a benchmark, or on a list of them.
@@ -54,7 +55,7 @@ def compare(
     models = {**configured, **settings.pop("models", {}), **{role: lm for role, lm in roles.items() if lm is not None}}
     name = getattr(benchmark, "name", "comparison")
     config = {"name": name, "benchmarks": benchmark, "optimizers": optimizers, "models": models, **settings}
-    return run(config, out=out, holdout=holdout, archive=archive, progress=progress)
+    return run(config, out=out, holdout=holdout, archive=archive, progress=progress, cluster=cluster)
 
 
 def run(
@@ -65,9 +66,14 @@ def run(
     overrides: Sequence[str] = (),
     archive: Location = None,
     progress: bool = True,
+    cluster: Any = None,
 ) -> "Results":
-    """Runs a config. Raises `RunFailed` if a run fails, and warns if `max_usd` stops it. Run it again to go on."""
-    results = execute(load_plan(config, overrides, holdout=holdout, archive=archive), out, archive, progress)
+    """Runs a config. Raises `RunFailed` if a run fails, and warns if `max_usd` stops it. Run it again to go on.
+
+    `cluster` is a Dask scheduler's address, a Dask client or cluster, `local`, or `local:N` for so many workers.
+    """
+    planned = load_plan(config, overrides, holdout=holdout, archive=archive, cluster=cluster)
+    results = execute(planned, out, archive, progress, cluster)
     stopped = results.stopped
     if stopped is not None and stopped.status == "interrupted":
         raise KeyboardInterrupt(stopped.note)
@@ -131,8 +137,16 @@ def load_plan(
     dry: bool = False,
     archive: Location = None,
     optimize: bool = True,
+    cluster: Any = None,
 ) -> Plan:
-    return make_plan(*load_config(config, overrides, optimize=optimize), holdout=holdout, dry=dry, archive=archive)
+    if cluster is not None:
+        require_extra("A cluster", "cluster", "distributed", "cryptography")
+        from selfevolve.cluster import connection
+
+        connection.check(cluster)
+    loaded, folder = load_config(config, overrides, optimize=optimize)
+    needs_keys = cluster is None or str(cluster).partition(":")[0] == "local"  # Workers elsewhere have their own.
+    return make_plan(loaded, folder, holdout=holdout, dry=dry, archive=archive, needs_keys=needs_keys)
 
 
 def load_config(config: ConfigSource, overrides: Sequence[str], *, optimize: bool = True) -> tuple[AgentConfig, Path]:
@@ -148,15 +162,23 @@ def load_config(config: ConfigSource, overrides: Sequence[str], *, optimize: boo
     return AgentConfig.parse(content), folder
 
 
-def execute(planned: Plan, out: Location, archive: Location = None, progress: bool = True) -> "Results":
+def execute(
+    planned: Plan, out: Location, archive: Location = None, progress: bool = True, cluster: Any = None
+) -> "Results":
     from selfevolve.api.results import Results
 
     money.refuse_what_cannot_finish(planned)
     if out is not None:
         prepare(Path(out))
-    _fetch_models(planned)
     with Archive(archive) as opened, watching(progress) as watcher:
-        results = Results(Experiment(planned, opened, watcher).execute(), planned)
+        crew = None
+        if cluster is None:
+            _fetch_models(planned)
+        else:
+            from selfevolve.cluster.crew import Cluster
+
+            crew = Cluster(cluster, planned, opened, watcher)
+        results = Results(Experiment(planned, opened, watcher, crew=crew).execute(), planned)
         record_contenders(opened.database, planned, results.record)
     if out is not None:
         results.save(out)

@@ -31,11 +31,11 @@ def run(options: Namespace) -> int:
 
     if options.fail_on and options.no_holdout:
         raise InputError("--fail-on needs a verdict, and --no-holdout gives none.")
-    plan = experiments.load_plan(options.config, options.set, holdout=not options.no_holdout)
+    plan = experiments.load_plan(options.config, options.set, holdout=not options.no_holdout, cluster=options.cluster)
     out = options.out or Path("results") / slug(plan.config.name)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _wind_down)
-    results = experiments.execute(plan, out)
+    results = experiments.execute(plan, out, cluster=options.cluster)
     say_json(run_rows(results.record)) if options.json else say(f"\n{results}\nResults are in {out}; open report.html.")
     if not options.json:
         _suggest_promotions(plan.config, results.record)

@@ -77,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--out", type=Path, metavar="DIR", help="where results go (default: results/NAME)")
     run.add_argument("--dry-run", action="store_true", help="say what it would do and cost, and call no model")
     run.add_argument("--no-holdout", action="store_true", help="leave the holdout unscored, and give no verdict")
+    run.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; or local, or local:N for N workers")
     run.add_argument("--fail-on", choices=("worse", "inconclusive"), help="exit with 1 if a nominee does no better")
     run.add_argument("--summary", type=Path, metavar="FILE", help="append a Markdown summary, as for a CI job's page")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -56,3 +57,16 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 30 else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}{listing}")
+
+
+def missing_extra(what: str, extra: str) -> str:
+    """It never says to install by name, since that name on the package index is another project's."""
+    return (
+        f"{what} needs the extra `{extra}`. In a clone, run: pip install '.[{extra}]'. Without one, give the "
+        f"repository's URL: pip install 'selfevolve[{extra}] @ git+URL'."
+    )
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(missing_extra(what, extra))

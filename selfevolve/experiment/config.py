@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from selfevolve.core.budget import Budget
 from selfevolve.core.errors import InputError
@@ -17,18 +17,19 @@ from selfevolve.search.dispatch import HANG_SECONDS
 from selfevolve.search.guard import GuardLimits
 
 Entries = Annotated[tuple[Any, ...], BeforeValidator(listed), Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Overrides(Settings):
     """What any benchmark entry may say besides its own settings."""
 
-    label: str | None = None
+    label: str | None = Field(default=None, max_length=200)
     budget: Budget | None = None
     models: Mapping[str, ModelSpec] = Field(default_factory=dict)
 
 
 class Config(Settings):
-    name: str = Field(min_length=1)
+    name: str = Field(min_length=1, max_length=200)
     benchmarks: Entries
     optimizers: Entries
     models: Mapping[str, ModelSpec] = Field(default_factory=dict)
@@ -44,7 +45,7 @@ class Config(Settings):
     checkpoints: int = Field(default=1, ge=1, le=100)
     budget: Budget = Budget()
     max_usd: NonNegativeFloat = 5.0
-    seeds: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
     concurrency: PositiveInt = Field(default=16, le=1024)
     hang_seconds: PositiveFloat = HANG_SECONDS
 

@@ -8,7 +8,7 @@ from typing import Any
 _SECRET_NAME = re.compile(
     r"(^|[_-])((api)?key|token|secret|password|credentials?|headers|query|authorization)([_-]|$)", re.IGNORECASE
 )
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6
 _known: set[str] = set()
 
 
@@ -36,6 +36,6 @@ def redact(text: str) -> str:
     """Providers quote the key that they refuse."""
     from_environment = {value for name, value in os.environ.items() if is_secret_name(name)}
     for secret in sorted(_known | from_environment, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "[key]")
     return re.sub(r"(?<=://)[^/@\s]*@", "", text)

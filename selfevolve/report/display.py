@@ -57,7 +57,7 @@ class Display(Watcher):
         left = f", about {duration((now - self._started) * (1 - done) / done)} left" if done > 0.02 else ""
         what = f"[{progress.number}/{progress.runs}] {progress.title}: {progress.phase}{left}"
         cost = f"{spent.rollouts:,} rollouts, {spent.tokens:,} tokens, {dollars(progress.billed)} billed"
-        self._draw(done, [what, cost, f"incumbent {progress.incumbent}"])
+        self._draw(done, [what, cost, *[f"incumbent {progress.incumbent}"] * bool(progress.incumbent)])
 
     def _draw(self, done: float, lines: list[str]) -> None:
         if self._is_live:

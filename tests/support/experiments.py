@@ -3,6 +3,7 @@
 import csv
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import dspy
@@ -77,3 +78,15 @@ def decisions(rows):
     """All that must not depend on timing, outages or restarts."""
     rows = rows.astype(str).to_dict("records") if hasattr(rows, "astype") else rows
     return [{key: value for key, value in row.items() if key not in ("seconds", "usd_billed", "run")} for row in rows]
+
+
+def wait_for_calls(server, count, process=None):
+    while len(server.billed) < count:
+        assert process is None or process.poll() is None, process.communicate()
+        time.sleep(0.002)
+
+
+def paid_twice(server):
+    """How many task calls the server was paid for again."""
+    texts = [(e.body["model"], e.text) for e in server.billed if e.role == "task"]
+    return len(texts) - len(set(texts))

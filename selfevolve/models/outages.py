@@ -3,6 +3,7 @@
 import random
 import re
 import socket
+import traceback
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -91,7 +92,7 @@ def is_service_outage(error: BaseException) -> bool:
 def is_passing(error: Exception) -> bool:
     status = _status(error) or 200
     # A reply that cannot be read, such as a proxy's error page, has no error class of its own.
-    unreadable = type(error) in (dspy.LMProviderError, dspy.LMUnexpectedError) and _has_cause(error, ValueError)
+    unreadable = type(error) in (dspy.LMProviderError, dspy.LMUnexpectedError) and _broke_in_reading(error)
     by_status = status in _PASSING_STATUSES or status >= 500 or (status == 200 and unreadable)
     by_kind = is_retryable_lm_error(error) or bool(_UNREAD_BY_LITELLM.search(str(error)))
     return (by_status or by_kind) and not _is_spent(error)
@@ -104,6 +105,12 @@ def may_be_billed(error: Exception) -> bool:
     if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError | ImportError):
         return False
     return _status(error) in (None, 200, *_GATEWAY_TIMEOUTS) or _is_lost(error)
+
+
+def _broke_in_reading(error: Exception) -> bool:
+    """JSON of the wrong shape can make DSPy's reader raise anything."""
+    frames = (frame for cause in _causes(error) for frame, _ in traceback.walk_tb(cause.__traceback__))
+    return _has_cause(error, ValueError) or any(frame.f_code.co_name == "parse_response" for frame in frames)
 
 
 def _is_lost(error: Exception) -> bool:

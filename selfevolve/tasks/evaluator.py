@@ -49,7 +49,8 @@ class ProgramEvaluator:
 
     def prefer(self, challenger: Rollout, rival: Rollout, account: Account) -> Measurement:
         with self._judging(challenger.example, account):
-            return self._benchmark.signal.prefer(challenger, rival, self._benchmark.goal)
+            signal = self._benchmark.signal
+            return signal.checked(signal.prefer(challenger, rival, self._benchmark.goal))
 
     def _itemised(self, candidate: Candidate, example: Example, account: Account, train: bool) -> Rollout:
         earlier, rollout = len(account.receipts), self._rollout(candidate, example, account, train)
@@ -80,7 +81,7 @@ class ProgramEvaluator:
                 prediction = program(**copy.deepcopy(dict(example.inputs)))
             except Declined as choice:
                 prediction, declined = declining(program, choice), choice.how
-            except Exception as raised:
+            except (Exception, SystemExit) as raised:  # as when it runs code that a model wrote
                 error = raised
         for outage in filter(is_service_outage, filter(None, [error, *tools.errors])):
             raise Failed(
@@ -114,7 +115,7 @@ class ProgramEvaluator:
             )
             return replace(rollout, measurement=measurement, outputs=attempt.outputs)
         with self._judging(example, account):
-            measurement = signal.measure(attempt)
+            measurement = signal.checked(signal.measure(attempt))
             if train:
                 feedback = (signal.step_feedback(attempt, name, call) for name, call in calls)
                 steps = tuple(replace(step, feedback=text) for step, text in zip(steps, feedback, strict=True))
@@ -126,7 +127,7 @@ class ProgramEvaluator:
         try:
             with self._session.calling("judge", account):
                 yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             which = fields_as_text(example.inputs)[:80]
             raise Failed(f"The signal raised an error on the example {which!r}. {describe_error(error)}") from error
 

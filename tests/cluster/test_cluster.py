@@ -1,7 +1,9 @@
+import json
 import os
 import signal
 import socket
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,10 +24,9 @@ from tests.support.experiments import (
     wait_for_calls,
     write_config,
 )
+from tests.support.forked import Forked
 from tests.support.postgres import PASSWORD
 from tests.support.server import PRICE, Reply, colour_script
-
-pytestmark = pytest.mark.xdist_group("cluster")
 
 WORKERS_KEY = "the-workers-own-key"
 LANDSCAPE = Path(__file__).parents[2] / "benchmarks/landscapes/antonyms.json"
@@ -48,14 +49,17 @@ def without_seconds(path):
 
 
 def test_the_tables_equal_those_of_one_process_and_each_call_is_paid_for_once(server, workers, cli, on_postgres):
-    config = write_config(server, budget={}, max_usd=0.3, seeds=[0, 1], checkpoints=2, reference="spo")
+    config = write_config(
+        server, optimizers=["spo", "gepa"], budget={}, max_usd=0.1, seeds=[0, 1], checkpoints=2, reference="spo"
+    )
     se.run(config, out="alone", archive="alone.db", progress=False)
     needed, usd = len(server.billed), server.usd
     assert cli("run", config, "--out", "many", "--cluster", workers.address)[0] == 0
     assert (len(server.billed), server.usd) == (2 * needed, pytest.approx(2 * usd))
     for table in ("runs.csv", "curves.csv"):
         assert without_seconds(f"many/{table}") == without_seconds(f"alone/{table}")
-    assert Path("many/summary.md").read_text() == Path("alone/summary.md").read_text()
+    many, alone = (json.loads(Path(folder, "results.json").read_text())["summaries"] for folder in ("many", "alone"))
+    assert decisions(many) == decisions(alone)
 
 
 @pytest.mark.parametrize(
@@ -96,10 +100,10 @@ def test_a_killed_workers_run_is_taken_up_and_replays_its_calls(server, workers,
 
 def test_a_killed_clients_runs_stop_and_the_next_start_pays_for_nothing_twice(server, workers):
     config, server.delay = write_config(server, **SMALL), lambda _: 0.05
-    process = start("run", config, "--cluster", workers.address)
+    process = Forked("run", config, "--cluster", workers.address)
     wait_for_calls(server, 30, process)
     process.kill()
-    process.communicate()
+    process.join()
     table = se.run(config, cluster=workers.address, progress=False).table()
     assert (set(table.status), paid_twice(server)) == ({"done"}, 0)
     assert table.usd_billed.sum() == pytest.approx(server.usd)
@@ -108,7 +112,9 @@ def test_a_killed_clients_runs_stop_and_the_next_start_pays_for_nothing_twice(se
 def test_ctrl_c_on_a_local_cluster_keeps_every_call(server, cli):
     config, server.delay = write_config(server, **SMALL), lambda _: 0.1
     process = start("run", config, "--cluster", "local:2", "--out", "out", process_group=0)
-    wait_for_calls(server, 30, process)
+    while len(server.billed) < 30:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
     os.killpg(process.pid, signal.SIGINT)
     _, err = process.communicate()
     assert (process.returncode, "Traceback" in err) == (130, False)

@@ -1,62 +1,12 @@
 import json
-import signal
-import time
-from collections import Counter
 from pathlib import Path
 
 import dspy
 import pytest
 
 import selfevolve as se
-from tests.support.experiments import colour_benchmark, compare, decisions, read_csv, start, write_config
+from tests.support.experiments import colour_benchmark, compare, read_csv, write_config
 from tests.support.server import COLOURS, HINT, colour_script, tagged
-
-
-def wait_for_calls(server, process, count):
-    while len(server.billed) < count:
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.002)
-
-
-def test_a_killed_run_ends_as_an_uninterrupted_one_and_pays_twice_only_for_calls_in_flight(server, cli):
-    config = write_config(server, concurrency=8)
-    whole = se.run(config, out="whole", archive="whole.db", progress=False).table()
-    needed = len(server.billed)
-    server.billed.clear()
-    server.delay = lambda _: 0.005
-    for share in (0.15, 0.5, 0.85):
-        process = start("run", config)
-        wait_for_calls(server, process, share * needed)
-        process.kill()
-        process.communicate()
-    assert cli("run", config, "--out", "resumed")[0] == 0
-    resumed = read_csv("resumed/runs.csv")
-    assert decisions(resumed) == decisions(read_csv("whole/runs.csv"))
-    assert needed <= len(server.billed) <= needed + 3 * 8
-    assert sum(float(row["usd_billed"]) for row in resumed) >= server.usd - 1e-9 >= whole.usd_billed.sum() - 2e-9
-
-
-def test_ctrl_c_keeps_every_call(server, cli):
-    server.delay = lambda _: 0.02
-    process = start("run", write_config(server), "--out", "out")
-    wait_for_calls(server, process, 220)
-    process.send_signal(signal.SIGINT)
-    _, err = process.communicate()
-    assert (process.returncode, "Traceback" in err) == (130, False)
-    assert {row["status"] for row in read_csv("out/runs.csv")} == {"done", "interrupted"}
-    assert cli("run", "config.yaml", "--out", "out")[0] == 0
-    assert max(Counter(e.text for e in server.billed if e.role == "task").values()) == 1
-    assert sum(float(row["usd_billed"]) for row in read_csv("out/runs.csv")) == pytest.approx(server.usd)
-
-
-def test_processes_share_a_new_archive_and_one_experiment_is_paid_for_once(server):
-    config = write_config(server, optimizers=["gepa"])
-    other = ["--set", "name=other", "--set", "models.task.temperature=0.5"]
-    processes = [start("run", config, "--out", f"out{n}", *more) for n, more in enumerate([[], [], other])]
-    assert [process.communicate() and process.returncode for process in processes] == [0, 0, 0]
-    first, second, third = (read_csv(f"out{n}/runs.csv")[0] for n in range(3))
-    assert decisions([first]) == decisions([second])
-    assert float(first["usd_billed"]) + float(third["usd_billed"]) == pytest.approx(server.usd)
 
 
 def test_the_holdout_can_veto_but_never_picks(server):

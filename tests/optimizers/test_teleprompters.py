@@ -1,21 +1,8 @@
-import re
-
 import pytest
 
 import selfevolve as se
 from tests.support.experiments import TwoSteps, colour_benchmark, compare
-from tests.support.server import HINT, answer, chance, tagged
-
-
-def script(exchange):
-    """Answers whichever fields a teleprompter's own predictor asks for."""
-    wanted = re.findall(r"^<(\w+)>$", exchange.last.rpartition("Output format")[2], re.MULTILINE)
-    if set(wanted) & {"colour", "note"}:
-        return answer(exchange)
-    text = f"Name the colour. {HINT}. Variant {int(chance(exchange.text) * 1e6)}."
-    return tagged(
-        **{name: '<entry key="decide">Look closely</entry>' if name == "module_advice" else text for name in wanted}
-    )
+from tests.support.server import HINT, teleprompter_script
 
 
 @pytest.mark.parametrize(
@@ -31,7 +18,7 @@ def script(exchange):
     ids=lambda entry: entry if isinstance(entry, str) else entry["name"],
 )
 def test_they_improve_a_program_under_our_meter_and_budget(server, optimizer, capsys):
-    server.script = script
+    server.script = teleprompter_script
     benchmark = colour_benchmark(None if "Labeled" in str(optimizer) else TwoSteps())
     run = compare(server, [optimizer], benchmark, budget={"rollouts": 200}).best().run
     assert (run.verdict, capsys.readouterr().out) == ("improved", "")
@@ -50,7 +37,7 @@ def test_a_stop_in_the_middle_leaves_the_best_so_far(server):
 
 
 def test_their_texts_pass_the_guard_and_respect_freeze(server):
-    server.script = script
+    server.script = teleprompter_script
     results = compare(server, ["mipro"], colour_benchmark(TwoSteps()), keep=["Be kind"], freeze=["demos:read"])
     assert {r.reason.partition(":")[0] for r in results.best().run.rejections} == {"missing phrase"}
     assert not any(HINT in str(c) or c["demos:read"] for c in results.record.candidates.values())

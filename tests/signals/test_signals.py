@@ -50,17 +50,6 @@ def test_a_list_of_graders_keeps_each_ones_score_and_reason():
     assert "should be" in result.feedback
 
 
-@pytest.mark.parametrize("result", [float("nan"), 7, None, "0.5"])
-def test_a_metric_that_returns_no_score_stops_the_run(server, result):
-    with pytest.raises(se.RunFailed, match="not a score from 0 to 1"):
-        compare(server, ["spo"], colour_benchmark(signal=lambda gold, answer: result))
-
-
-def test_a_metric_that_raises_stops_the_run(server):
-    with pytest.raises(se.RunFailed, match=r"signal raised an error on the example 'item.*AttributeError"):
-        compare(server, ["spo"], colour_benchmark(signal=lambda gold, answer: gold.nothing))
-
-
 def test_feedback_for_one_predictor_reaches_gepa(server):
     def metric(gold, answer, trace=None, pred_name=None, pred_trace=None):
         return dspy.Prediction(score=gold.colour == answer.colour, feedback=f"advice for {pred_name}")

@@ -82,7 +82,7 @@ def decisions(rows):
 
 def wait_for_calls(server, count, process=None):
     while len(server.billed) < count:
-        assert process is None or process.poll() is None, process.communicate()
+        assert process is None or process.is_alive() or len(server.billed) >= count, process.said
         time.sleep(0.002)
 
 

@@ -66,6 +66,7 @@ class Reply:
     finish: str = "stop"
     usage: bool = True
     drop: bool = False
+    torn: bool = False  # The connection ends halfway through the body.
     raw: str | None = None
 
 
@@ -81,6 +82,17 @@ def answer(exchange):
     colour = COLOURS[(number + (chance(number) >= skill)) % 3]
     wanted = re.findall(r"<(\w+)>\n\{\1\}", exchange.last) or ["colour"]
     return tagged(**{name: colour if name == "colour" else f"item {number}" for name in wanted})
+
+
+def teleprompter_script(exchange):
+    """Answers whichever fields a teleprompter's own predictor asks for."""
+    wanted = re.findall(r"^<(\w+)>$", exchange.last.rpartition("Output format")[2], re.MULTILINE)
+    if set(wanted) & {"colour", "note"}:
+        return answer(exchange)
+    text = f"Name the colour. {HINT}. Variant {int(chance(exchange.text) * 1e6)}."
+    return tagged(
+        **{name: '<entry key="decide">Look closely</entry>' if name == "module_advice" else text for name in wanted}
+    )
 
 
 def propose(exchange):
@@ -106,7 +118,8 @@ class Server(ThreadingHTTPServer):
         self.delay = lambda exchange: 0
         self.received, self.billed = [], []
         self.in_flight = self.most_in_flight = 0
-        self.lock = threading.Lock()
+        self.lock, self.answering = threading.Lock(), threading.Event()
+        self.answering.set()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def __enter__(self):
@@ -150,11 +163,12 @@ class _Handler(BaseHTTPRequestHandler):
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         try:
             time.sleep(server.delay(exchange))
+            server.answering.wait()
             reply = self._embed(exchange) if self.path.endswith("/embeddings") else self._chat(exchange)
         finally:
             with server.lock:
                 server.in_flight -= 1
-        self.close_connection = reply.drop
+        self.close_connection = reply.drop or reply.torn
         if not reply.drop:
             self.send_response(reply.status)
             for name, value in {"Content-Type": "application/json", "Content-Length": len(reply.raw.encode())}.items():
@@ -162,7 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in reply.headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(reply.raw.encode())
+            self.wfile.write(reply.raw.encode()[: len(reply.raw) // 2 if reply.torn else None])
 
     def _chat(self, exchange):
         reply = self.server.script(exchange)

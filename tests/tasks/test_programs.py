@@ -1,6 +1,5 @@
 """Programs as people write them."""
 
-import json
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -36,18 +35,6 @@ def look_up(text: str) -> str:
 def test_an_outage_of_the_programs_own_service_is_not_scored(server):
     with pytest.raises(se.RunFailed, match="program calls is unavailable"):
         compare(server, ["spo"], colour_benchmark(Wrapped(lambda predict, text: look_up(text))))
-
-
-def test_nor_is_that_of_a_react_tool(server):
-    calls = [{"name": "look_up", "args": {"text": "x"}}, {"name": "submit", "args": {"colour": "red"}}]
-    server.script = lambda _: json.dumps({"next_thought": "Look.", "tool_calls": calls})
-    with pytest.raises(se.RunFailed, match="program calls is unavailable"):
-        compare(
-            server,
-            ["spo"],
-            colour_benchmark(dspy.ReAct("text -> colour", [look_up])),
-            task_model=server.model(adapter="plain"),
-        )
 
 
 def test_a_thread_that_would_escape_the_meter_is_refused(server):

@@ -82,6 +82,7 @@ def _without_answer(request: lm15.Request, reason: str) -> dict[str, Any]:
 
 def _require_an_ending(response: lm15.Response, body: Mapping[str, Any]) -> None:
     choice = (body.get("choices") or body.get("candidates") or [body])[0]
+    choice = choice if isinstance(choice, Mapping) else {}
     ending = choice.get("finish_reason") or choice.get("finishReason") or choice.get("stop_reason")
     before_litellm = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
     ending, error = before_litellm or ending or choice.get("status"), body.get("error") or choice.get("error")

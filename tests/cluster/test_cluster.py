@@ -50,7 +50,7 @@ def without_seconds(path):
 
 def test_the_tables_equal_those_of_one_process_and_each_call_is_paid_for_once(server, workers, cli, on_postgres):
     config = write_config(
-        server, optimizers=["spo", "gepa"], budget={}, max_usd=0.1, seeds=[0, 1], checkpoints=2, reference="spo"
+        server, optimizers=["spo", "gepa"], budget={}, max_usd=0.16, seeds=[0, 1], checkpoints=2, reference="spo"
     )
     se.run(config, out="alone", archive="alone.db", progress=False)
     needed, usd = len(server.billed), server.usd

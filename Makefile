@@ -2,11 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 # uv is only the installer. It needs the system's certificates where a proxy re-signs traffic.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+# uv compiles nothing, so without cached bytecode every start would compile DSPy.
+unexport PYTHONDONTWRITEBYTECODE
 export UV_SYSTEM_CERTS ?= true
 LLAMA_SERVER ?= $(or $(shell command -v llama-server),$(CURDIR)/.tools/bin/llama-server)
 export LLAMA_SERVER
 
-.PHONY: demo test test-postgres lint browser postgres
+.PHONY: demo test test-postgres faults lint browser postgres
 
 demo: .venv/installed
 	$(BIN)/selfevolve run experiments/demo.yaml --out out/demo
@@ -17,6 +19,9 @@ test: lint browser postgres $(LLAMA_SERVER)
 
 test-postgres: .venv/installed-dev browser postgres
 	$(BIN)/pytest -n 2 -m "not real_model" --postgres
+
+faults: .venv/installed-dev postgres
+	$(BIN)/python -m benchmarks.faults
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

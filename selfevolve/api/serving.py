@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from selfevolve.api.promotion import Location, opened
 from selfevolve.archive.location import locate
-from selfevolve.core.errors import unknown
+from selfevolve.core.errors import InputError, missing_extra, unknown
 from selfevolve.deploy.bundles import restore
 from selfevolve.deploy.champion import Champion
-from selfevolve.deploy.errors import missing_extra
 from selfevolve.deploy.service import Service, Serving
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ def _access(settings: dict[str, Any]) -> "Access":
     try:
         from selfevolve.deploy import guards, hosting, server  # noqa: F401
     except ImportError as error:
-        raise missing_extra(error, "Serving over HTTP") from None
+        raise InputError(missing_extra("Serving over HTTP", "serve")) from error
     valid = [*guards.Access.model_fields, *Serving.model_fields, "task_model", "archive"]
     for key in settings.keys() - valid:
         raise unknown("setting", key, valid)

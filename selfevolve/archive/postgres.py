@@ -1,7 +1,6 @@
 """An archive on a PostgreSQL server."""
 
 import re
-from importlib.util import find_spec
 from typing import Any
 
 from sqlalchemy import Connection, NullPool, Table, create_engine, make_url
@@ -10,7 +9,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from selfevolve.archive.advisory import lock_key
 from selfevolve.archive.backend import LOCKED
-from selfevolve.core.errors import InputError
+from selfevolve.core.errors import InputError, require_extra
 
 # Either side gives up on a silent peer within half a minute. That also frees the locks of a machine that has died.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4}
@@ -36,8 +35,7 @@ class Postgres:
     begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
     def __init__(self, location: str) -> None:
-        if find_spec("psycopg") is None:
-            raise InputError('An archive on PostgreSQL needs an extra. In a clone, run: pip install ".[postgres]"')
+        require_extra("An archive on PostgreSQL", "postgres", "psycopg")
         url = make_url(location).set(drivername="postgresql+psycopg")
         self.engine = create_engine(
             url,

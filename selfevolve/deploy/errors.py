@@ -1,6 +1,6 @@
 """Why a change of champion, or a served request, did not go through."""
 
-from selfevolve.core.errors import InputError, RunFailed
+from selfevolve.core.errors import RunFailed
 
 
 class Refused(RunFailed):
@@ -18,10 +18,3 @@ class CapReached(RunFailed):
 def without_advice(outage: BaseException) -> str:
     """The meter's advice is for an experiment."""
     return str(outage).removesuffix(" Run again to go on from here.")
-
-
-def missing_extra(error: ImportError, what: str, extra: str = "serve") -> InputError:
-    return InputError(
-        f"{what} needs the package {error.name}. Install the extra `{extra}`: in selfevolve's folder, "
-        f"run pip install '.[{extra}]'."
-    )

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from selfevolve.deploy.errors import missing_extra
+from selfevolve.core.errors import InputError, missing_extra
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
@@ -24,7 +24,7 @@ def provider() -> Any:
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError as error:
-        raise missing_extra(error, "Sending traces through OpenTelemetry") from None
+        raise InputError(missing_extra("Sending traces through OpenTelemetry", "serve")) from error
     name = os.environ.get("OTEL_SERVICE_NAME", "selfevolve")
     made = TracerProvider(resource=Resource.create({"service.name": name}))
     made.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfevolve.api.review.offer import Offer
-from selfevolve.deploy.errors import missing_extra
+from selfevolve.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -54,7 +54,7 @@ def _hosted(
         from selfevolve.web.app import make_app
         from selfevolve.web.protection import browser_access
     except ImportError as error:
-        raise missing_extra(error, "The web app", "ui") from None
+        raise InputError(missing_extra("The web app", "ui")) from error
     offer, allowed = Offer.gather(config, models, max_usd), browser_access({"max_bytes": MAX_UPLOAD_BYTES, **access})
     with closing(Host(host, port, allowed)) as listening:
         yield listening, make_app(archive, offer, allowed)

@@ -212,4 +212,4 @@ def test_a_wrong_url_is_explained_without_its_password(postgres, cli, monkeypatc
         assert (status, cause in error, PASSWORD in out + error) == (2, True, False), error
     assert list(Path().iterdir()) == []
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert 'pip install ".[postgres]"' in cli("list")[2]
+    assert "pip install '.[postgres]'" in cli("list")[2]

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -174,6 +176,13 @@ def test_the_history_cannot_be_rewritten(either_archive, shipped):
     for statement in ("UPDATE promotions SET reason = ''", "DELETE FROM promotions", *emptying):
         with pytest.raises(Failed, match="cannot be changed"):
             sql(statement)
+
+
+def test_commands_that_only_read_load_nothing_heavy(shipped):
+    commands = [["list"], ["show", shipped.candidate], ["history", "test"], ["champion", "test"]]
+    code = "import sys; from selfevolve.cli.main import main; " + f"statuses = {{*map(main, {commands})}}; "
+    code += "print(statuses, {'alembic', 'dspy', 'numpy'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("{0} set()\n")
 
 
 def test_the_log_keeps_text_inert_and_only_grows(server, cli):

@@ -101,7 +101,7 @@ def test_a_kill_at_any_statement_of_a_change_leaves_it_undone(run):
 @pytest.mark.parametrize(("table", "statement"), [("INTO calls", 70), ("INTO promotions", 1), ("INTO alerts", 2)])
 def test_a_killed_monitor_rolls_back_and_alerts_exactly_once(server, shipped, table, statement):
     def check():
-        se.monitor("config.yaml", once=True, overrides=["monitor.rollback=true"])
+        se.monitor("config.yaml", once=True, overrides=["monitor.rollback=true", "concurrency=1"])
 
     server.script = degraded
     assert is_killed(check, statement, table)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+import selfevolve
 from selfevolve.cli import deploy_arguments, rules_arguments, ui
 from selfevolve.cli.layout_arguments import add_layout_arguments
 from selfevolve.core.errors import Failed, InputError, RunFailed
@@ -45,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Compare prompt optimizers on cost and reach, and learn whether the gain is real.",
         epilog="Start with `selfevolve init`.",
     )
+    parser.add_argument("--version", action="version", version=f"selfevolve {selfevolve.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(

@@ -12,14 +12,14 @@ from selfevolve.archive.journal import RunJournal
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget
 from selfevolve.core.content import digest
-from selfevolve.core.errors import Cancelled, Capped, Failed, InputError, RunFailed, unknown
+from selfevolve.core.errors import Capped, Failed, InputError, RunFailed, unknown
 from selfevolve.core.measurement import aggregated
 from selfevolve.data.splits import Splits, input_key
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Meter
 from selfevolve.models.roster import Roster
 from selfevolve.models.spec import FREE, ModelSpec, Price
 from selfevolve.optimizers import race
+from selfevolve.search.dispatch import HANG_SECONDS
 from selfevolve.search.running import Terms, run_search
 from selfevolve.search.search import SearchState
 from selfevolve.signals.metric import Metric
@@ -74,6 +74,7 @@ class Race:
         max_usd: float | None = None,
         prices: dict[str, Any] | None = None,
         archive: str | Path | None = None,
+        hang_seconds: float = HANG_SECONDS,
         **ignored: Any,
     ) -> None:
         for name in (name for name, value in ignored.items() if name not in _IGNORED and value is not None):
@@ -81,12 +82,8 @@ class Race:
         if [max_metric_calls, max_full_evals, auto].count(None) != 2 or auto not in (None, *_AUTO_CANDIDATES):
             raise InputError("Give exactly one of max_metric_calls, max_full_evals and auto (light, medium or heavy).")
         self._signal = Metric(function=metric, best=perfect_score)
-        self._reflection_lm, self._threads, self._seed, self._track_stats = (
-            reflection_lm,
-            num_threads,
-            seed or 0,
-            track_stats,
-        )
+        self._reflection_lm, self._threads, self._hang_seconds = reflection_lm, num_threads, hang_seconds
+        self._seed, self._track_stats = seed or 0, track_stats
         self._calls, self._full_evals, self._auto = max_metric_calls, max_full_evals, auto
         self._surfaces, self._max_usd, self._archive = surfaces, max_usd, archive
         self._prices = {name: Price.parse(price, f"prices.{name}") for name, price in (prices or {}).items()}
@@ -102,19 +99,15 @@ class Race:
         components = [name for name in task.changeable if surface_of(name) in self._surfaces]
         if not components:
             raise InputError(f"surfaces={self._surfaces!r} leaves nothing to change. Use 'instructions' or 'demos'.")
-        terms = Terms("race", self._seed, self._budget(student, trainset, valset), components)
+        budget = self._budget(student, trainset, valset)
+        terms = Terms("race", self._seed, budget, components, hang_seconds=self._hang_seconds)
         name = f"race-{digest([task.describe(), terms.seed, terms.budget.rollouts, components])}"
         with Archive(self._archive) as archive:
-            cap = math.inf if self._max_usd is None else self._max_usd
-            meter = Meter(archive.ledger, ProcessLimits(cap, sum(archive.ledger.billed(name).values())), name)
-            journal, space = (
-                RunJournal(archive.database, name, task.signal_version),
-                task.space(meter, name, terms.seed),
-            )
+            meter = Meter.capped(archive.ledger, name, math.inf if self._max_usd is None else self._max_usd)
+            journal = RunJournal(archive.database, name, task.signal_version)
+            space = task.space(meter, name, terms.seed)
             try:
-                state, _ = run_search(
-                    race.Race().optimize, space, terms, journal, on_stop=lambda _: meter.stop(Cancelled())
-                )
+                state, _ = run_search(race.Race().optimize, space, terms, journal, on_stop=meter.stop)
             except (Failed, Capped) as reason:
                 raise RunFailed(str(reason)) from None
             finally:

@@ -9,7 +9,6 @@ from selfevolve.experiment.outcomes import Order, Outcome
 from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.progress import Progress, Watcher
 from selfevolve.experiment.runs import Runner
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Manner, Meter
 from selfevolve.search.search import Milestone
 
@@ -37,9 +36,8 @@ class OwnProcess:
         self._plan, self._archive, self._watcher, self._manner = plan, archive, watcher, manner
 
     def __enter__(self) -> None:
-        plan, ledger = self._plan, self._archive.ledger
-        limits = ProcessLimits(plan.config.max_usd, sum(ledger.billed(plan.id).values()))
-        self._meter = Meter(ledger, limits, plan.id, self._watcher.note, self._manner)
+        plan = self._plan
+        self._meter = Meter.capped(self._archive.ledger, plan.id, plan.config.max_usd, self._watcher.note, self._manner)
 
     def __exit__(self, *_: object) -> None: ...
 

@@ -6,21 +6,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from selfevolve.archive.journal import RunJournal
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget
 from selfevolve.core.content import digest, fields_as_text
-from selfevolve.core.errors import Cancelled, Failed, InputError
+from selfevolve.core.errors import Failed, InputError
 from selfevolve.core.measurement import Example, Rollout
 from selfevolve.core.settings import Settings
 from selfevolve.data.landscape import Cell, Grid, read_grid, write_grid
 from selfevolve.experiment.config import Config
 from selfevolve.experiment.progress import Watcher
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Meter
 from selfevolve.models.spec import ModelSpec, Price
+from selfevolve.search.dispatch import HANG_SECONDS
 from selfevolve.search.running import dispatching
 from selfevolve.search.scorer import Scorer
 from selfevolve.search.space import Space
@@ -42,6 +42,7 @@ class Recording(Settings):
     prices: Mapping[str, Price] = Field(default_factory=dict)
     max_usd: NonNegativeFloat = 5.0
     concurrency: PositiveInt = 16
+    hang_seconds: PositiveFloat = HANG_SECONDS
     seed: int = 0
 
     def as_config(self) -> Config:
@@ -52,14 +53,13 @@ class Recording(Settings):
 def record_landscape(recording: Recording, task: Task, path: Path, archive: Archive, watcher: Watcher) -> Grid:
     """Saves after each cell, and goes on from a file that is not finished."""
     name = f"record-{digest([task.describe(), recording.instructions, recording.demos, recording.seed])}"
-    limits = ProcessLimits(recording.max_usd, sum(archive.ledger.billed(name).values()))
-    meter = Meter(archive.ledger, limits, name)
+    meter = Meter.capped(archive.ledger, name, recording.max_usd, watcher.note)
     space, journal = task.space(meter, name, recording.seed), RunJournal(archive.database, name, task.signal_version)
     instructions, demos = _components(task, space)
     rng = random.Random(recording.seed)
     sets = [[], *(varied(space.train, lambda example: example.labels, size, rng) for size in recording.demos)]
     grid = _resumed(path, _empty_grid(recording, task, space, task.baseline[instructions], sets))
-    with dispatching(Budget(), space.evaluator.workers, lambda _: meter.stop(Cancelled())) as dispatcher:
+    with dispatching(Budget(), space.evaluator.workers, meter.stop, recording.hang_seconds) as dispatcher:
         scorer = Scorer(space.evaluator, dispatcher, journal, space.baseline)
         for text, shown in grid.unrecorded():
             values = {instructions: grid.instructions[text], demos: [{**e.inputs, **e.labels} for e in sets[shown]]}

@@ -10,7 +10,7 @@ from selfevolve.archive.journal import RunJournal
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget, Cost
 from selfevolve.core.candidate import Candidate
-from selfevolve.core.errors import Cancelled, Failed, InputError, Stop
+from selfevolve.core.errors import Failed, InputError
 from selfevolve.experiment import money
 from selfevolve.experiment.diagnosis import diagnose
 from selfevolve.experiment.outcomes import Order, Outcome
@@ -74,7 +74,7 @@ class Runner:
         try:
             searched_to(Milestone(Cost(), self._space.baseline))
             state, ending = run_search(
-                run.optimizer.optimize, self._space, terms, self._journal, searched_to, self._stop_calls
+                run.optimizer.optimize, self._space, terms, self._journal, searched_to, self._meter.stop
             )
             self._note_search(state)
             self._score(
@@ -136,10 +136,7 @@ class Runner:
         record.failures, record.cut_off, record.unjudged = (troubles[k] for k in ("failure", "cut off", "unjudged"))
 
     def _dispatching(self) -> AbstractContextManager[Dispatcher]:
-        return dispatching(Budget(), self._space.evaluator.workers, self._stop_calls, self._plan.config.hang_seconds)
-
-    def _stop_calls(self, error: BaseException) -> None:
-        self._meter.stop(error if isinstance(error, Stop) else Cancelled("the run was stopped"))
+        return dispatching(Budget(), self._space.evaluator.workers, self._meter.stop, self._plan.config.hang_seconds)
 
 
 def blank_record(run: Run) -> RunRecord:

@@ -7,10 +7,8 @@ from uuid import uuid4
 from selfevolve.archive.journal import RunJournal
 from selfevolve.archive.store import Archive
 from selfevolve.core.budget import Budget, Cost
-from selfevolve.core.errors import Cancelled
 from selfevolve.core.measurement import Rollout, aggregated
 from selfevolve.experiment.plan import Plan
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Meter
 from selfevolve.search.running import dispatching
 from selfevolve.search.scorer import Scorer
@@ -25,11 +23,10 @@ class Trial(NamedTuple):
 
 def try_baselines(plan: Plan, archive: Archive, limit: int) -> Iterator[Trial]:
     name, seed = f"eval-{uuid4().hex[:12]}", plan.config.seeds[0]
-    meter = Meter(archive.ledger, ProcessLimits(plan.config.max_usd), name)
+    meter = Meter.capped(archive.ledger, name, plan.config.max_usd)
     for task in (entry.task for entry in plan.entries):
         space, journal = task.space(meter, name, seed), RunJournal(archive.database, name, task.signal_version)
-        workers, hang_seconds = space.evaluator.workers, plan.config.hang_seconds
-        with dispatching(Budget(), workers, lambda _: meter.stop(Cancelled()), hang_seconds) as dispatcher:
+        with dispatching(Budget(), space.evaluator.workers, meter.stop, plan.config.hang_seconds) as dispatcher:
             scorer = Scorer(space.evaluator, dispatcher, journal, space.baseline)
             rollouts = scorer.rollouts(space.baseline, "train", space.train[:limit]).result()
         journal.flush()

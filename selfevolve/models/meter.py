@@ -3,6 +3,7 @@
 It knows nothing of transports or prompts. `calls.py` describes DSPy's requests to it.
 """
 
+import logging
 import math
 import threading
 import time
@@ -10,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from selfevolve.archive.database import ArchiveAway
 from selfevolve.archive.ledger import Ledger, Recorded
@@ -19,11 +20,12 @@ from selfevolve.core.content import digest
 from selfevolve.core.errors import Cancelled, InputError, Stop
 from selfevolve.models import outages
 from selfevolve.models.connect import Role
-from selfevolve.models.limits import Limits
+from selfevolve.models.limits import Limits, ProcessLimits
 
 Reply = dict[str, Any]
 
 _SECONDS_BETWEEN_WRITES = 0.5
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Meter:
         ledger: Ledger | None,
         limits: Limits,
         experiment: str,
-        tell: Callable[[str], None] = lambda _: None,
+        tell: Callable[[str], None] = _log.warning,
         manner: Manner = _USUAL,
     ) -> None:
         self._manner = manner
@@ -89,8 +91,21 @@ class Meter:
         self._is_keeping_replies = False
         self.replayed: dict[str, set[str]] = defaultdict(set)  # by run, the keys of paid calls that it replayed
 
-    def stop(self, reason: Stop) -> None:
+    @classmethod
+    def capped(
+        cls,
+        ledger: Ledger,
+        experiment: str,
+        max_usd: float,
+        tell: Callable[[str], None] = _log.warning,
+        manner: Manner = _USUAL,
+    ) -> Self:
+        """For one process. What was billed to the experiment before counts against the cap."""
+        return cls(ledger, ProcessLimits(max_usd, sum(ledger.billed(experiment).values())), experiment, tell, manner)
+
+    def stop(self, cause: BaseException) -> None:
         """Refuses every later call. Those in flight finish and are recorded."""
+        reason = cause if isinstance(cause, Stop) else Cancelled("the run was stopped")
         if self._reason is None and isinstance(reason, Cancelled) and self._in_flight:
             self._tell("Stopping once the calls in flight are recorded. Ctrl-C again quits now.")
         self._reason = self._reason or reason

@@ -5,6 +5,7 @@ new ones as they run, so the hook sits where DSPy executes any call. Outside `Se
 """
 
 import asyncio
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from selfevolve.models.roster import Roster
 from selfevolve.models.spec import ModelSpec
 
 _SETTING = "selfevolve_job"
+_installing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,13 @@ class Session:
     run: str
     seed: int
 
+    def __post_init__(self) -> None:
+        with _installing:
+            _install_hooks()
+
     @contextmanager
     def calling(self, role: Role, account: Account, lm: Any = None) -> Iterator[list[Any]]:
         """Meters the DSPy calls made within, and yields their trace. `lm` replaces the role's own model."""
-        _install_hooks()
         job = _Job(self, Caller(self.run, self.seed, role, account))
         trace: list[Any] = []
         settings = {"lm": lm or self.roster.roles[role], "adapter": self.roster.adapter, "trace": trace, _SETTING: job}

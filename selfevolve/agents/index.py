@@ -9,6 +9,7 @@ import numpy as np
 
 from selfevolve.core.content import digest
 from selfevolve.core.folders import cache_folder, whole_or_absent
+from selfevolve.core.one_thread import one_thread
 from selfevolve.data.documents import Passage, passages, read_documents
 from selfevolve.data.matching import Matcher, top
 from selfevolve.models.embedder import Vectors, local_embedder
@@ -28,7 +29,9 @@ class Index:
     def search(self, query: str, method: str, count: int) -> list[Passage]:
         rankings = [] if method == "dense" else [self._matcher.best(query, max(count, _FUSED))]
         if method != "bm25":
-            rankings.append(top(self.vectors() @ embed(self._embedder, [query])[0], max(count, _FUSED), above=-1))
+            vectors, asked = self.vectors(), embed(self._embedder, [query])[0]
+            with one_thread():
+                rankings.append(top(vectors @ asked, max(count, _FUSED), above=-1))
         fused = np.zeros(len(self.passages))
         for ranking in rankings:
             fused[ranking] += 1 / (_RANK_OFFSET + np.arange(len(ranking)))

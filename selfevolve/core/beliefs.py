@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selfevolve.core.one_thread import one_thread
 from selfevolve.core.statistics import Floats
 
 _QUANTILES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
@@ -97,6 +98,7 @@ class Beliefs:
         count, total, squares = self._moments + np.array([1, 0.5, 0.5])
         return float(np.sqrt(max(squares / count - (total / count) ** 2, 1e-6)))
 
+    @one_thread()
     def update(self, *, learn: bool = True) -> None:
         """Works out `mean` and `covariance`, and moves the spreads one step towards what the scores suggest."""
         noise, count = self.noise, len(self._evidence)
@@ -123,6 +125,7 @@ class Beliefs:
         spread: Floats = np.sqrt(np.maximum(covariance.diagonal() - 2 * covariance.mean(axis=1) + covariance.mean(), 0))
         return spread
 
+    @one_thread()
     def worth(self, looks: Sequence[Look], examples: Floats) -> Floats:
         """How far each look, on so many examples, is expected to raise the best mean: its knowledge gradient."""
         weights = np.zeros((len(looks), len(self.mean)))

@@ -4,6 +4,7 @@ import re
 import dspy
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import selfevolve as se
 from selfevolve.core.beliefs import Beliefs, Prior
@@ -96,6 +97,19 @@ def test_beliefs_shrink_luck_and_carry_over_to_untried_combinations():
     beliefs.observe(beliefs.look(lucky, []), np.array([[1.0, 1, np.nan]]))
     beliefs.update()
     assert beliefs.mean[good] > beliefs.mean[untried] > beliefs.mean[lucky] > beliefs.mean[plain]
+
+
+def test_beliefs_are_the_same_to_the_bit_on_any_number_of_cores():
+    def believed(threads):
+        beliefs, draw = Beliefs(2, Prior()), np.random.default_rng(0)
+        looks = [beliefs.look(beliefs.add([n % 17, n % 23]), range(min(n, 2))) for n in range(200)]
+        for look in looks:
+            beliefs.observe(look, draw.random((len(look.members), 5)))
+        with threadpool_limits(threads):
+            beliefs.update()
+            return beliefs.mean.tolist(), beliefs.worth(looks, np.full(200, 10.0)).tolist()
+
+    assert believed(1) == believed(2)
 
 
 def gepa_metric(gold, answer, trace=None, pred_name=None, pred_trace=None):

@@ -17,7 +17,8 @@ def cases(sized):
     with instant_model() as model:
         yield from running(model, sized(20, 20))
         yield from evaluating(model, sized(100, 10))
-        yield from recording(model, sized(10, 10))
+        yield from recording(model, sized(20, 20))
+    yield from many_runs(sized(10))
 
 
 def running(model, validation):
@@ -42,6 +43,8 @@ def evaluating(model, examples):
     config, size = write_config(model.entry(), examples), f"{examples} examples"
     yield Case("`eval`", size, ours, ("`dspy.Evaluate`", theirs), programs.start_cold)
     yield Case("`eval`", size, f"eval {config} --limit {examples}", before=forget)
+    judged = write_config(model.entry(), examples, benchmark={"signal": {"name": "rubric", "rubric": prose(60)}})
+    yield Case("`eval`, with a `rubric` judge", size, partial(se.evaluate, judged, limit=examples), before=forget)
 
 
 def recording(model, examples):
@@ -56,3 +59,10 @@ def recording(model, examples):
     )
     record = partial(se.record, "grid.yaml", "grid.json", progress=False)
     yield from both("`record`", f"9 cells of {examples} examples", record, "record grid.yaml", before=start_cold)
+
+
+def many_runs(seeds):
+    """On the landscape just recorded, so that the time is that of keeping, summing up and reporting runs."""
+    config = {"benchmarks": {"name": "landscape", "path": "grid.json"}, "optimizers": ["race", "gepa", "best_of_n"]}
+    run = partial(se.run, config | {"budget": {"rollouts": 60}, "seeds": range(seeds)}, out="many", progress=False)
+    yield Case("`run` on a landscape, with its report", f"{3 * seeds} runs", run, before=forget)

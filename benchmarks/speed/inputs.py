@@ -12,7 +12,7 @@ import yaml
 
 SEED = 2718
 TEAMS = ("account", "billing", "returns", "sales", "shipping", "technical")
-SIGNATURE = "text -> team"
+SIGNATURE, CONFIG = "text -> team", "config.yaml"
 
 _draw = random.Random(SEED)
 _WORDS = ["".join(_draw.choices("abcdefghijklmnopqrstuvwxyz", k=_draw.randint(2, 9))) for _ in range(20_000)]
@@ -47,14 +47,14 @@ def tickets(count, words=60):
     return [{"text": f"Ticket {n}, {text}", "team": team_of(n)} for n, text in enumerate(texts(count, words))]
 
 
-def write_config(model, validation, *, benchmark=None, path="config.yaml", **settings):
+def write_config(model, validation, *, benchmark=None, **settings):
     """In the working folder, with its data. Train is as large as validation, and the holdout twice that."""
     pd.DataFrame(tickets(6 * validation + 100)).to_csv("tickets.csv", index=False)
     split = {"train": validation, "validation": validation, "holdout": 2 * validation}
     entry = {"name": "file", "path": "tickets.csv", "signature": SIGNATURE, "instructions": INSTRUCTIONS}
     config = {"name": "desk", "benchmarks": [entry | {"split": split} | (benchmark or {})], "optimizers": ["race"]}
-    Path(path).write_text(yaml.safe_dump(config | {"models": {"task": model}, "max_usd": 1000} | settings))
-    return path
+    Path(CONFIG).write_text(yaml.safe_dump(config | {"models": {"task": model}, "max_usd": 1000} | settings))
+    return CONFIG
 
 
 def forget():

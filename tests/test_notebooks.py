@@ -7,30 +7,43 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from selfevolve.tasks.tickets import TEAMS
 from tests.support.experiments import colour_benchmark, compare, decisions
-from tests.support.server import Server
+from tests.support.planted import wanted
+from tests.support.server import Server, chance, propose, tagged
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-SMALL = """
-MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-SPLIT, ROLLOUTS, SEEDS = {"train": 6, "validation": 6, "holdout": 6}, 24, [0]
-"""
+LOCAL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def shown(cell):
     return "".join(output.get("data", {}).get("text/html", "") for output in cell.get("outputs", ()))
 
 
-@pytest.mark.real_model
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_from_top_to_bottom(path):
+def run_from_top_to_bottom(path, model, seeds):
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code"), "Commit it with output."
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
-    parameters.source = SMALL
+    split = {"train": 6, "validation": 6, "holdout": 6}
+    parameters.source = f"MODEL, SPLIT, ROLLOUTS, SEEDS = {model!r}, {split}, 24, {seeds}"
     NotebookClient(notebook, timeout=300).execute()
-    assert any("SmolLM2-135M" in shown(cell) and "Verdict</th>" in shown(cell) for cell in notebook.cells)
+    return next(shown(cell) for cell in notebook.cells if "Verdict</th>" in shown(cell))
+
+
+@pytest.mark.real_model
+def test_the_first_notebook_runs_on_a_local_model():
+    assert LOCAL in run_from_top_to_bottom(NOTEBOOKS[0], LOCAL, [0])
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[1:], ids=lambda path: path.stem)
+def test_the_others_run_on_a_scripted_one(server, path):
+    def guess(exchange):
+        team = TEAMS[int(len(TEAMS) * chance(exchange.text))]
+        return propose(exchange) if exchange.role == "proposer" else tagged(**dict.fromkeys(wanted(exchange), team))
+
+    server.script = guess
+    assert "openai/scripted" in run_from_top_to_bottom(path, server.model(), [0, 1])
 
 
 def test_an_interrupted_cell_shows_progress_and_keeps_its_work(server):

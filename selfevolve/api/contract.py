@@ -33,18 +33,22 @@ def check_optimizer(optimizer: Any) -> None:
         def run(signal: Any = "exact_match", **settings: Any) -> RunRecord:
             return _run(made, Path(tempfile.mkdtemp(dir=folder)), signal, **settings)
 
+        def search(signal: Any = "exact_match", **settings: Any) -> RunRecord:
+            return run(signal, holdout=False, **settings)
+
         first = run(concurrency=1)
         _require(first.verdict == "improved", "find an improvement that most proposals have, and `keep` it")
         timeless = {"seconds": True, "curve": {"__all__": {"seconds"}}}
         is_same = first.model_dump(exclude=timeless) == run(concurrency=8).model_dump(exclude=timeless)  # type: ignore[arg-type]
         _require(is_same, "decide only on results and `search.rng`, so that a run can be resumed")
         smallest = made.first_step(_TRAIN, _VALIDATION)
-        _require(run(budget={"rollouts": smallest}).rollouts <= smallest, "work within a budget of `first_step`")
-        _require(run(budget={"tokens": first.tokens // 2 + 5000}).status == "done", "work within a budget of tokens")
-        _require(run(lambda *_: 1.0).status == "done", "end when nothing fails")
-        _require(run(_sometimes_unjudged).unjudged > 0, "cope with examples that were not judged")
+        _require(search(budget={"rollouts": smallest}).rollouts <= smallest, "work within a budget of `first_step`")
+        tokens = first.tokens // 2 + 5000
+        _require(search(budget={"tokens": tokens}).status == "done", "work within a budget of tokens")
+        _require(search(lambda *_: 1.0).status == "done", "end when nothing fails")
+        _require(search(_sometimes_unjudged).unjudged > 0, "cope with examples that were not judged")
         if made.needs == "preferences":
-            _require(run(_PrefersRight()).status == "done", "work with preferences alone, as `needs` declares")
+            _require(search(_PrefersRight()).status == "done", "work with preferences alone, as `needs` declares")
     _require(not printed.getvalue(), "print nothing")
 
 

@@ -15,6 +15,7 @@ from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.records import BASELINE, ExperimentRecord, Origin, RunRecord, RunRow
 from selfevolve.report import files, notebook, page, summary
 from selfevolve.report.plot import cost_vs_reach
+from selfevolve.report.readable import readable_diff
 from selfevolve.report.sections import outcome, run_title
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Results:
         return Candidate(self.record.candidates[ids[0]], tuple(origin.parents), origin.proposed_by)
 
     def diff(self, before: str, after: str) -> Diff:
-        return self.candidate(before).diff(self.candidate(after))
+        return readable_diff(self.candidate(before), self.candidate(after))
 
     def plot(self) -> Figure:
         return cost_vs_reach(self.record)

@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from selfevolve.experiment.records import ExperimentRecord, Origin, RunRecord
 from selfevolve.report import sections
 from selfevolve.report.graders import grader_sections
+from selfevolve.report.readable import readable_diff
 from selfevolve.report.summary import billed_sentence
 
 _MOST_RUNS_IN_DETAIL = 60
@@ -32,6 +33,7 @@ def as_html(record: ExperimentRecord, plot_png: bytes) -> str:
         record=record,
         sections=sections,
         grader_sections=grader_sections,
+        readable_diff=readable_diff,
         billed=billed_sentence(record),
         plot=base64.b64encode(plot_png).decode(),
         runs=done[:_MOST_RUNS_IN_DETAIL],

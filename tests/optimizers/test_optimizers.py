@@ -5,8 +5,11 @@ import gepa
 import pytest
 
 import selfevolve as se
-from tests.support.experiments import ALL_FOUR, TwoSteps, colour_benchmark, colour_program, compare
+from tests.support.experiments import ALL_FOUR, RUBRIC, TwoSteps, colour_benchmark, colour_program, compare
 from tests.support.server import HINT, colour_script, tagged
+
+SMALL = {"train": 20, "validation": 6, "holdout": 6}  # where no verdict is needed
+BRIEFLY = {"budget": {"rollouts": 40}}
 
 
 @pytest.mark.parametrize("program", [colour_program, TwoSteps])
@@ -19,8 +22,8 @@ def test_each_finds_the_planted_improvement_and_leaves_the_program_alone(server,
 
 
 def test_no_proposer_sees_holdout_or_validation_text(server):
-    benchmark = colour_benchmark(signal=["exact_match", {"name": "rubric", "rubric": "The colour is right."}])
-    compare(server, ALL_FOUR, benchmark, surfaces=["instructions", "demos"], seeds=[0, 1], checkpoints=2)
+    benchmark = colour_benchmark(signal=["exact_match", RUBRIC], split=SMALL)
+    compare(server, ALL_FOUR, benchmark, surfaces=["instructions", "demos"], seeds=[0, 1], checkpoints=2, **BRIEFLY)
     train = {example.inputs["text"] for example in benchmark.splits.train}
     shown = {item for e in server.asked("proposer") for item in re.findall(r"item \d+ on the shelf", e.text)}
     as_demos = {m["content"] for e in server.asked("task") for m in e.body["messages"][1:-1] if m["role"] == "user"}
@@ -29,17 +32,19 @@ def test_no_proposer_sees_holdout_or_validation_text(server):
 
 
 def test_spo_shows_its_proposer_no_gold_answer(server):
-    compare(server, ["spo"])
+    compare(server, ["spo"], holdout=False)
+    assert server.asked("proposer")
     assert not any("should be" in exchange.text for exchange in server.asked("proposer"))
 
 
 def test_the_goal_and_kept_phrases_reach_the_proposer(server):
-    compare(server, ALL_FOUR[:3], colour_benchmark(goal="Sort the stock."), keep=["Name the colour"])
+    benchmark = colour_benchmark(goal="Sort the stock.", split=SMALL)
+    assert all(compare(server, ALL_FOUR[:3], benchmark, keep=["Name the colour"], **BRIEFLY).table().proposals)
     assert all("Sort the stock." in e.text and '"Name the colour"' in e.text for e in server.asked("proposer"))
 
 
 def test_frozen_predictors_do_not_change(server):
-    results = compare(server, ALL_FOUR, colour_benchmark(TwoSteps()), freeze=["read"])
+    results = compare(server, ALL_FOUR, colour_benchmark(TwoSteps(), split=SMALL), freeze=["read"], **BRIEFLY)
     assert len(results.record.candidates) > 5
     assert {(c["instructions:read"], str(c["demos:read"])) for c in results.record.candidates.values()} == {
         ("Read the item.", "[]")
@@ -47,7 +52,7 @@ def test_frozen_predictors_do_not_change(server):
 
 
 def test_metaprompt_stops_at_its_target_when_nothing_fails_and_when_nothing_improves(server):
-    plenty = {"budget": {"rollouts": 5000}}
+    plenty = {"budget": {"rollouts": 5000}, "holdout": False}
     assert compare(server, [{"name": "metaprompt", "target": 0.7}], **plenty).table().proposals[0] == 3
     assert (
         compare(server, ["metaprompt"], colour_benchmark(signal=lambda gold, answer: 1), **plenty).table().proposals[0]
@@ -139,13 +144,12 @@ def test_sweep_covers_its_grid_and_prunes_losers(server):
     assert all(row["pruned"] and row["examples"] < 35 for row in rows if row["temperature"])
 
 
-@pytest.mark.parametrize("how", ["id", "bundle", "state"])
-def test_sweep_starts_from_an_optimized_prompt(server, how):
+def test_sweep_starts_from_an_optimized_prompt(server):
     run = compare(server, ["metaprompt"], out="first").best().run
-    start = {"id": run.candidate[:8], "bundle": f"first/{run.program}", "state": f"first/{run.program}/state.json"}[how]
-    best = compare(server, ["sweep"], start_from=start).best()
-    assert (best.run.baseline, best.run.baseline_holdout) == (run.candidate, run.holdout)
-    assert HINT in best.candidate["instructions:self"]
+    for start in (run.candidate[:8], f"first/{run.program}", f"first/{run.program}/state.json"):
+        best = compare(server, ["sweep"], start_from=start, **BRIEFLY).best()
+        assert (best.run.baseline, best.run.baseline_holdout) == (run.candidate, run.holdout)
+        assert HINT in best.candidate["instructions:self"]
 
 
 def test_a_new_optimizer_is_one_class(server):

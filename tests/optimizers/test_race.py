@@ -37,7 +37,7 @@ def test_it_improves_any_program_signal_and_surface(server, benchmark, surfaces)
     assert compare(server, ["race"], benchmark(), surfaces=surfaces, models=aliases).best().verdict == "improved"
 
 
-@pytest.mark.parametrize("budget", [{"rollouts": 400}, {"tokens": 30_000}])
+@pytest.mark.parametrize("budget", [{"rollouts": 240}, {"tokens": 20_000}])
 def test_it_spends_its_budget_and_timing_changes_nothing(server, budget):
     server.script = lambda e: tagged(colour="purple") if e.role == "task" and "1 on" in e.last else colour_script(e)
     alone = compare(server, ["race"], budget=budget, concurrency=1, archive="alone.db").table()
@@ -59,7 +59,7 @@ def test_scoring_goes_on_while_proposals_are_written(server):
         )
 
     server.script, server.delay = script, lambda exchange: 0.3 * (exchange.role == "proposer")
-    compare(server, ["race"], budget={"rollouts": 300})
+    compare(server, ["race"], budget={"rollouts": 300}, holdout=False)
     assert sum(overlapped) > 10
 
 

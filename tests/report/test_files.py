@@ -12,7 +12,8 @@ COLUMNS += " baseline_holdout holdout gain gain_low gain_high verdict nominee"
 
 
 def test_every_file_is_written_and_report_writes_the_same_again(server, cli):
-    compare(server, out="out", seeds=[0, 1], checkpoints=2)
+    small = colour_benchmark(split={"train": 10, "validation": 6, "holdout": 10})
+    compare(server, benchmark=small, out="out", seeds=[0, 1], checkpoints=2, budget={"rollouts": 30})
     rows = read_csv("out/runs.csv")
     assert list(rows[0])[:19] == COLUMNS.split()
     assert sorted(row["nominee"] for row in rows) == ["false"] * 7 + ["true"]

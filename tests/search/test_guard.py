@@ -5,7 +5,7 @@ import pytest
 import selfevolve as se
 from selfevolve.core.measurement import Example
 from selfevolve.search.guard import Guard, GuardLimits
-from tests.support.experiments import compare
+from tests.support.experiments import colour_benchmark, compare
 from tests.support.server import HINT, Reply, colour_script, tagged
 
 
@@ -39,7 +39,8 @@ def test_every_optimizers_proposals_pass_one_guard(server, script, kind):
     server.script = script
     optimizers = [{"name": "spo", "rounds": None}, "metaprompt", "gepa"]
     model = server.model(max_tokens=5000)
-    results = compare(server, optimizers, keep=["name the colour"], budget={"rollouts": 5000}, task_model=model)
+    small = colour_benchmark(split={"train": 10, "validation": 4, "holdout": 6})
+    results = compare(server, optimizers, small, keep=["name the colour"], budget={"rollouts": 5000}, task_model=model)
     with se.Archive() as archive:
         for run in results.record.runs:
             assert run.candidate == run.baseline

@@ -85,7 +85,9 @@ def test_an_unreadable_grade_is_no_zero(server):
         return "Hmm." if "1 on" in exchange.last else tagged(reason="Fine.", score=4)
 
     server.script = script
-    table = compare(server, ["gepa", "metaprompt", "sweep"], colour_benchmark(signal=RUBRIC)).table()
+    table = compare(
+        server, ["gepa", "metaprompt", "sweep"], colour_benchmark(signal=RUBRIC), budget={"rollouts": 50}
+    ).table()
     assert set(table.holdout) == set(table.validation) == {0.75}
     assert (table.unjudged > 0).all()
 

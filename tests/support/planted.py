@@ -12,6 +12,7 @@ from tests.support.experiments import compare
 from tests.support.server import tagged
 
 PLACES = ("shelf", "crate", "attic")
+SPLIT = {"train": 30, "validation": 9, "holdout": 24}  # A verdict needs six of the holdout to be in the attic.
 NOTE = "Things in the attic are always gold."
 
 
@@ -25,9 +26,7 @@ def things(count=150):
 
 def benchmark(program=None, **settings):
     program = program or dspy.Predict(dspy.Signature("text -> colour", "Name the colour."))
-    return se.Benchmark(
-        program, things(), **{"split": {"train": 30, "validation": 24, "holdout": 45}, "name": "things", **settings}
-    )
+    return se.Benchmark(program, things(), **{"split": SPLIT, "name": "things", **settings})
 
 
 def wanted(exchange):

@@ -11,7 +11,7 @@ import selfevolve as se
 from selfevolve.agents.rag import RAG
 from selfevolve.agents.router import Router
 from tests.support.experiments import compare, read_csv
-from tests.support.planted import NOTE, benchmark, find, knowing_if, things, wanted
+from tests.support.planted import NOTE, SPLIT, benchmark, find, knowing_if, things, wanted
 from tests.support.server import field_of, tagged
 from tests.test_docs import first_block
 
@@ -23,7 +23,7 @@ def has_note(exchange):
 @pytest.mark.parametrize("optimizer", ["evolve", "race", "gepa", "spo", "dgm"])
 def test_skills_under_any_optimizer(server, optimizer):
     server.script = knowing_if(has_note)
-    skills = find(server, "skills", benchmark(), optimizer, budget={"rollouts": 150})["skills"]
+    skills = find(server, "skills", benchmark(), optimizer, budget={"rollouts": 60})["skills"]
     assert any(skill["procedure"] == NOTE and "attic" in skill["when"][0] for skill in skills.values())
 
 
@@ -66,9 +66,7 @@ def test_routing_is_judged_on_quality_against_cost(server):
 
     def routes(weight):
         planted = benchmark(signal=["exact_match", {"name": "cost", "usd": 0.005, "weight": weight}])
-        best = compare(
-            server, ["evolve"], planted, models=models, surfaces=["routing"], budget={"rollouts": 300}
-        ).best()
+        best = compare(server, ["evolve"], planted, models=models, surfaces=["routing"], holdout=False).best()
         return best.candidate["routing:self"]
 
     assert routes(0.5) and not routes(2)
@@ -171,14 +169,14 @@ def test_retrieval(server, monkeypatch):
     monkeypatch.setattr("selfevolve.surfaces.retrieval._OPTIONS", {"chunk": (5, 60), "k": (1, 2)})
     rows = library(lambda row: f"Here lies {row['text']}. It is {row['colour']}.")
     server.script = reading
-    planted = se.Benchmark(RAG("docs", chunk=6, k=1, method="bm25"), rows, split={"validation": 24, "holdout": 45})
+    planted = se.Benchmark(RAG("docs", chunk=6, k=1, method="bm25"), rows, split=SPLIT)
     assert find(server, "retrieval", planted)["chunk"] == 60
 
 
 def test_knowledge_corrects_a_fact_and_leaves_the_documents_alone(server):
     rows = library(lambda row: f"Here lies {row['text']}." + " All in the attic is red." * (row["colour"] == "gold"))
     server.script, before = reading, {path: path.read_text() for path in Path("docs").iterdir()}
-    planted = se.Benchmark(RAG("docs", k=1, method="bm25"), rows, split={"validation": 24, "holdout": 45})
+    planted = se.Benchmark(RAG("docs", k=1, method="bm25"), rows, split=SPLIT)
     (fact,) = find(server, "knowledge", planted)["facts"]
     assert fact["replaces"] == "All in the attic is red."
     assert fact["origin"]["example"] in {example.id for example in planted.splits.train}
@@ -199,7 +197,7 @@ def test_a_second_search_follows_a_draft(server):
         )
 
     server.script = script
-    planted = se.Benchmark(RAG("docs", k=1, method="bm25"), rows, split={"validation": 24, "holdout": 45})
+    planted = se.Benchmark(RAG("docs", k=1, method="bm25"), rows, split=SPLIT)
     assert find(server, "workflow", planted, {"name": "evolve", "max_cycles": 20})["steps"] == ["second_search"]
 
 

@@ -61,7 +61,10 @@ def test_dspys_own_threads_are_metered(server):
 @pytest.mark.parametrize("signal", ["exact_match", lambda gold, answer: gold.colour == answer])
 def test_a_program_may_return_a_plain_value(server, signal):
     program = Wrapped(lambda predict, text: predict(text=text).colour)
-    assert compare(server, ["gepa"], colour_benchmark(program, signal=signal)).best().verdict == "improved"
+    assert (
+        compare(server, ["gepa"], colour_benchmark(program, signal=signal), budget={"rollouts": 70}).best().verdict
+        == "improved"
+    )
 
 
 def test_a_sweep_changes_a_temperature_that_the_predictor_sets(server):

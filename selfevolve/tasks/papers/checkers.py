@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 from unittest.mock import patch
 
+from selfevolve.core.errors import missing_extra
 from selfevolve.data.tables import MissingFile
 
 Suite = Literal["ifeval", "ifbench"]
@@ -59,10 +60,7 @@ def _load() -> dict[Suite, dict[str, Any]]:
         with patch("nltk.download"):  # The package calls it on import.
             from if_verifiable import ifbench, ifeval
     except ImportError as error:
-        raise MissingFile(
-            f"IFEval and IFBench need the extra `checkers` ({error}). In selfevolve's folder, run: "
-            "pip install '.[checkers]'"
-        ) from None
+        raise MissingFile(f"{missing_extra('Checking constraints', 'checkers')} ({error})") from None
     langdetect.DetectorFactory.seed = 0
     langdetect.detector_factory.init_factory()  # Threads that raced to do it would see only some languages.
     ifbench.instructions.nltk = ifbench.instructions_util.nltk = ifeval.instructions_util.nltk = offline

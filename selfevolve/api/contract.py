@@ -30,16 +30,16 @@ def check_optimizer(optimizer: Any) -> None:
     made = make_optimizer(optimizer)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
 
-        def run(signal: Any = "exact_match", **settings: Any) -> RunRecord:
-            return _run(made, Path(tempfile.mkdtemp(dir=folder)), signal, **settings)
+        def run(signal: Any = "exact_match", archive: str = "first.db", **settings: Any) -> RunRecord:
+            return _run(made, signal, archive=Path(folder, archive), **settings)
 
         def search(signal: Any = "exact_match", **settings: Any) -> RunRecord:
             return run(signal, holdout=False, **settings)
 
-        first = run(concurrency=1)
+        first, second = run(concurrency=1), run(concurrency=8, archive="second.db")
         _require(first.verdict == "improved", "find an improvement that most proposals have, and `keep` it")
         timeless = {"seconds": True, "curve": {"__all__": {"seconds"}}}
-        is_same = first.model_dump(exclude=timeless) == run(concurrency=8).model_dump(exclude=timeless)  # type: ignore[arg-type]
+        is_same = first.model_dump(exclude=timeless) == second.model_dump(exclude=timeless)  # type: ignore[arg-type]
         _require(is_same, "decide only on results and `search.rng`, so that a run can be resumed")
         smallest = made.first_step(_TRAIN, _VALIDATION)
         _require(search(budget={"rollouts": smallest}).rollouts <= smallest, "work within a budget of `first_step`")
@@ -57,7 +57,7 @@ def _require(holds: bool, rule: str) -> None:
         raise AssertionError(f"An optimizer must {rule}.")
 
 
-def _run(optimizer: Any, folder: Path, signal: Any, **settings: Any) -> RunRecord:
+def _run(optimizer: Any, signal: Any, **settings: Any) -> RunRecord:
     program = dspy.Predict(dspy.Signature("text -> parity", "Say whether the number is even or odd."))
     examples = [{"text": f"case {number}", "parity": ("even", "odd")[number % 2]} for number in range(120)]
     benchmark = Benchmark(
@@ -65,7 +65,7 @@ def _run(optimizer: Any, folder: Path, signal: Any, **settings: Any) -> RunRecor
     )
     lm = dspy.LM("scripted/parity", engine=_Scripted(), max_tokens=100, adapter="plain", price="free")
     settings = {"budget": {"rollouts": _BUDGET}, "task_model": lm, "progress": False, **settings}
-    return compare(benchmark, [optimizer], archive=folder / "archive.db", **settings).record.runs[0]
+    return compare(benchmark, [optimizer], **settings).record.runs[0]
 
 
 def _luck(*parts: Any) -> float:

@@ -16,7 +16,7 @@ BRIEFLY = {"budget": {"rollouts": 40}}
 def test_each_finds_the_planted_improvement_and_leaves_the_program_alone(server, program):
     benchmark = colour_benchmark(program())
     before = benchmark.program.dump_state()
-    table = compare(server, [{"name": "spo", "rounds": 20}, *ALL_FOUR[1:]], benchmark, budget={"rollouts": 200}).table()
+    table = compare(server, [{"name": "spo", "rounds": 20}, *ALL_FOUR[1:]], benchmark).table()
     assert list(table.verdict) == ["improved"] * 4
     assert benchmark.program.dump_state() == before
 

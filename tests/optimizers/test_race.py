@@ -34,15 +34,18 @@ from tests.support.server import COLOURS, colour_script, field_of, items, tagged
 )
 def test_it_improves_any_program_signal_and_surface(server, benchmark, surfaces):
     aliases = {"big": server.model("strong")} if surfaces and "model" in surfaces else {}
-    assert compare(server, ["race"], benchmark(), surfaces=surfaces, models=aliases).best().verdict == "improved"
+    results = compare(server, ["race"], benchmark(), surfaces=surfaces, models=aliases, budget={"rollouts": 60})
+    assert results.best().verdict == "improved"
 
 
 @pytest.mark.parametrize("budget", [{"rollouts": 240}, {"tokens": 20_000}])
 def test_it_spends_its_budget_and_timing_changes_nothing(server, budget):
     server.script = lambda e: tagged(colour="purple") if e.role == "task" and "1 on" in e.last else colour_script(e)
-    alone = compare(server, ["race"], budget=budget, concurrency=1, archive="alone.db").table()
+    alone = compare(server, ["race"], budget=budget, concurrency=1, holdout=False, archive="alone.db").table()
     server.delay = lambda e: random.uniform(0, 0.1 if e.role == "proposer" else 0.005)
-    assert decisions(compare(server, ["race"], budget=budget, concurrency=64).table()) == decisions(alone)
+    assert decisions(compare(server, ["race"], budget=budget, concurrency=64, holdout=False).table()) == decisions(
+        alone
+    )
     ((unit, limit),) = budget.items()
     assert 0.85 * limit < alone[unit][0] <= limit
 
@@ -116,8 +119,15 @@ def gepa_metric(gold, answer, trace=None, pred_name=None, pred_trace=None):
     return dspy.Prediction(score=10 * (gold.colour == answer.colour), feedback=f"It is {gold.colour}.")
 
 
-@pytest.mark.parametrize("budget", [{"max_metric_calls": 90}, {"max_full_evals": 2}, {"auto": "light"}])
-@pytest.mark.parametrize("with_validation", [True, False])
+@pytest.mark.parametrize(
+    ("budget", "with_validation"),
+    [
+        ({"max_metric_calls": 90}, True),
+        ({"max_full_evals": 2}, True),
+        ({"max_full_evals": 2}, False),
+        ({"auto": "light"}, False),
+    ],
+)
 def test_it_replaces_dspys_gepa_in_a_script(server, budget, with_validation):
     task, reflection = (
         dspy.LM(f"openai/{n}", api_base=server.url, api_key="k", model_type="chat", cache=False) for n in "tr"

@@ -104,7 +104,8 @@ def test_an_experiment_archives_and_ships_a_policy(cli):
     assert se.load(Path("out", best.run.program)) == best.program
     assert f"{best.candidate.id} (backtest) <- " in cli("show", best.candidate.id)[1]
     assert any(rejection.text.startswith("add ") for rejection in best.run.rejections)
-    assert "new_device" in Path("out/report.html").read_text()
+    assert "new_device == true" in Path("out/report.html").read_text()
+    assert f"+{best.program.rules[-1]}" in best.diff["rules"]
     again = se.run(experiment(start_from=best.candidate.id), holdout=False, progress=False)
     assert again.best().run.baseline == best.candidate.id
 

@@ -2,6 +2,7 @@
 
 import re
 from statistics import fmean
+from unittest.mock import patch
 
 import dspy
 
@@ -47,7 +48,8 @@ def knowing_if(knows):
 def find(server, surface, planted, optimizer="evolve", program=None, **settings):
     """Returns the winning components of that surface."""
     settings = {"surfaces": [surface], "budget": {"rollouts": 600}, "out": "out", **settings}
-    best = compare(server, [optimizer], planted, **settings).best()
+    with patch("selfevolve.report.files.cost_vs_reach"):  # The plot is slow, and shows no surface.
+        best = compare(server, [optimizer], planted, **settings).best()
     assert best.verdict == "improved", best.run.note
     assert {surface_of(name) for name in best.diff} == {surface}
     loaded = se.load(f"out/{best.run.program}", program)

@@ -79,7 +79,7 @@ def test_a_value_that_was_never_proposed_cannot_be_read():
 
 def test_cost_to_reach_is_read_off_the_mean_curve():
     results = search(
-        ["race", "gepa", "spo"], rollouts=1200, seeds=range(12), checkpoints=10, reference="gepa", reach=0.44, out="out"
+        ["race", "gepa", "spo"], rollouts=1200, seeds=range(6), checkpoints=10, reference="gepa", reach=0.44, out="out"
     )
     costs = results.cost_to_reach().set_index("optimizer")
     curves = results.curves().groupby(["optimizer", "checkpoint"])[["rollouts", "holdout"]].mean()

@@ -176,7 +176,7 @@ def test_a_mutation_step_of_ones_own_passes_the_gate(server):
     )
     results = compare(server, [{"name": "evolve", "steps": ["my_steps:step"]}], benchmark())
     assert results.best().candidate["instructions:self"] == NOTE
-    assert results.rejections().reason.tolist() == ["no better: +0.000 on 24 validation examples"]
+    assert results.rejections().reason.tolist() == ["no better: +0.000 on 9 validation examples"]
 
 
 def test_an_agent_can_be_sent_to_another_process(server):

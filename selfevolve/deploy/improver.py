@@ -29,7 +29,6 @@ from selfevolve.experiment.experiment import Experiment
 from selfevolve.experiment.plan import Plan, make_plan
 from selfevolve.experiment.progress import Watcher
 from selfevolve.experiment.records import RunRecord
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Manner, Meter
 from selfevolve.tasks.program_task import ProgramTask
 
@@ -166,9 +165,7 @@ class Improver:
 
     def _try_target(self, plan: Plan, manner: Manner, target: float) -> Outcome | None:
         """The search replays these calls."""
-        ledger, run = self._archive.ledger, plan.runs[0]
-        limits = ProcessLimits(plan.config.max_usd, sum(ledger.billed(plan.id).values()))
-        meter = Meter(ledger, limits, plan.id, manner=manner)
+        run, meter = plan.runs[0], Meter.capped(self._archive.ledger, plan.id, plan.config.max_usd, manner=manner)
         space = run.entry.task.space(meter, run.id, run.seed)
         try:
             (measurements,) = rescore(

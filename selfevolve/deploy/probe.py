@@ -9,7 +9,6 @@ from selfevolve.deploy.days import today
 from selfevolve.deploy.registry import Registry
 from selfevolve.deploy.rescoring import rescore
 from selfevolve.deploy.versions import Release
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Manner, Meter
 from selfevolve.tasks.task import Task
 
@@ -27,13 +26,12 @@ class Probe:
 
     def measure(self, releases: Sequence[Release], rival: Release) -> list[list[Measurement]]:
         ledger, bill, scope = self._registry.archive.ledger, f"monitor {today()} {self._agent}", uuid4().hex
-        spent = sum(ledger.billed(bill).values())
-        limits = ProcessLimits(self._config.monitor.daily_usd, spent)
-        meter = Meter(ledger, limits, bill, manner=Manner(scope, _RETRIES))
+        meter = Meter.capped(ledger, bill, self._config.monitor.daily_usd, manner=Manner(scope, _RETRIES))
+        spent = meter.limits.billed
         *candidates, against = map(self._registry.components, (*releases, rival))
         try:
             space = self.task.space(meter, "monitor", 0)
             return rescore(space, meter, candidates, self.examples, against, self._config.hang_seconds)
         finally:
-            self.usd += limits.billed - spent
+            self.usd += meter.limits.billed - spent
             ledger.forget_replies(bill)

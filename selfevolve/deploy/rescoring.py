@@ -5,7 +5,6 @@ from typing import Any
 
 from selfevolve.core.budget import Budget
 from selfevolve.core.candidate import Candidate
-from selfevolve.core.errors import Cancelled, Stop
 from selfevolve.core.measurement import Example, Measurement
 from selfevolve.models.meter import Meter
 from selfevolve.search.running import dispatching
@@ -34,12 +33,8 @@ def rescore(
 
     They take turns, so that a provider that changes meanwhile treats them alike.
     """
-
-    def stop_calls(error: BaseException) -> None:
-        meter.stop(error if isinstance(error, Stop) else Cancelled())
-
     journal: Any = _Unrecorded()
-    with dispatching(Budget(), space.evaluator.workers, stop_calls, hang_seconds) as dispatcher:
+    with dispatching(Budget(), space.evaluator.workers, meter.stop, hang_seconds) as dispatcher:
         scorer = Scorer(space.evaluator, dispatcher, journal, Candidate({}))
         for start in range(0, len(examples), _BLOCK):
             for candidate in [*candidates, *([] if space.evaluator.gives_scores else [rival])]:

@@ -1,6 +1,5 @@
 """The app over real HTTP: its guards, its jobs and its dashboard."""
 
-import html
 import re
 import sys
 import threading
@@ -17,6 +16,7 @@ from selfevolve.web import app
 from selfevolve.web.launch import running_ui
 from tests.deploy.agents import SIGNED, run_agent
 from tests.support.experiments import RUBRIC, read_csv, start, write_config
+from tests.support.pages import crawl, text_of
 from tests.support.postgres import PASSWORD
 from tests.support.server import Reply, colour_script, items
 from tests.web.scripts import SYSTEM, TEMPLATE, script
@@ -34,22 +34,6 @@ def until(condition):
 
 def finished(project):
     return until(lambda: not (job := jobs_of(project)[0]).is_active and job)
-
-
-def text_of(response):
-    assert response.status_code == 200, response.text
-    return " ".join(html.unescape(re.sub("<[^>]+>", " ", response.text)).split())
-
-
-def crawl(client):
-    """The text of two pages of each kind that links lead to."""
-    pages, waiting, kinds = {}, ["/"], []
-    for link in waiting:
-        if kinds.count(kind := re.sub(r"[0-9a-f]{12,}|\d+", "", link)) < 2 and link not in pages:
-            kinds.append(kind)
-            pages[link] = text_of(response := client.get(link))
-            waiting += map(html.unescape, re.findall(r'href="(/[^"]*)"', response.text))
-    return pages
 
 
 def test_a_change_from_elsewhere_is_refused(url, project):

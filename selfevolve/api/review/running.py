@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from selfevolve.api.review.project import Project
 from selfevolve.core.budget import Account, Budget
-from selfevolve.core.errors import Cancelled, Capped, Failed, InputError
+from selfevolve.core.errors import Capped, Failed, InputError
 from selfevolve.deploy.config import AgentConfig
 from selfevolve.experiment import money
 from selfevolve.experiment.experiment import Experiment
@@ -14,7 +14,6 @@ from selfevolve.experiment.plan import Plan, make_plan
 from selfevolve.experiment.progress import Progress, Watcher
 from selfevolve.experiment.records import ExperimentRecord
 from selfevolve.models import weights
-from selfevolve.models.limits import ProcessLimits
 from selfevolve.models.meter import Meter
 from selfevolve.search.running import dispatching
 
@@ -33,12 +32,11 @@ class Batches:
     """Work under one `bill`. What was billed to it before counts against the cap, so resuming adds nothing to that."""
 
     def __init__(self, project: Project, bill: str, max_usd: float, watcher: Watcher) -> None:
-        ledger, self._watcher = project.archive.ledger, watcher
-        self.meter = Meter(ledger, ProcessLimits(max_usd, sum(ledger.billed(bill).values())), bill, watcher.note)
+        self.meter, self._watcher = Meter.capped(project.archive.ledger, bill, max_usd, watcher.note), watcher
 
     def run(self, noun: str, works: Sequence[Callable[[Account], T]], done: Callable[[T], None], workers: int) -> None:
         """`done` gets the results in the order of `works`."""
-        with dispatching(Budget(), workers, lambda _: self.meter.stop(Cancelled())) as dispatcher:
+        with dispatching(Budget(), workers, self.meter.stop) as dispatcher:
 
             def report() -> None:
                 spent, billed = dispatcher.spent, self.meter.limits.billed

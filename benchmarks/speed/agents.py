@@ -11,7 +11,7 @@ import selfevolve as se
 from benchmarks.speed.cases import Case
 from benchmarks.speed.inputs import prose, texts
 
-TASKS = 50
+TASKS = 20
 
 
 def cases(sized):
@@ -42,7 +42,7 @@ def cases(sized):
     peer = "`dspy.Predict`, which picks nothing", lambda: answer(bare)
     yield Case("A task, with skills and memories picked", size, lambda: answer(agent), peer, each=TASKS)
 
-    pages = sized(10)
+    pages = sized(4)
     write("handbook", {f"page{n}.md": ".\n\n".join(texts(8, 60, seed=n)) for n in range(pages)})
     retriever = se.Retriever("handbook")
     retriever(tasks[0])

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -48,9 +49,21 @@ def connected(cluster: Any, runs: int, archive: str) -> Iterator[Client]:
         try:
             client = Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, RuntimeError, TypeError) as error:
-            raise Failed(f"The Dask scheduler {cluster} cannot be reached: {error}") from error
+            raise Failed(f"The Dask scheduler {cluster} cannot be reached: {_tls_problem(cluster) or error}") from error
         with client:
             yield client
+
+
+def _tls_problem(cluster: Any) -> str | None:
+    """Dask's own errors name neither the setting nor the file."""
+    for setting in ("ca-file", "client.cert", "client.key") if str(cluster).startswith("tls://") else ():
+        file = dask.config.get(f"distributed.comm.tls.{setting}", None)
+        variable = f"DASK_DISTRIBUTED__COMM__TLS__{setting.upper().replace('-', '_').replace('.', '__')}"
+        if file is None and setting != "client.key":  # The certificate's file may hold the key.
+            return f"TLS needs {variable} to be set."
+        if file is not None and "\n" not in file and not Path(file).is_file():
+            return f"{variable} names {file}, which does not exist."
+    return None
 
 
 @contextmanager

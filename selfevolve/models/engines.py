@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from dspy import lm15
 from dspy.clients import execution
 from dspy.clients.engines import LM15Engine
+from dspy.clients.errors import error_boundary
 
 _MOST_KINDS = 256
 _MOST_CONNECTIONS = 10_000  # The meter limits the calls in flight. DSPy's own 100 would undercut it.
@@ -38,7 +39,8 @@ def engine_for(lm: Any, prepared: Any, request: Any) -> tuple[Any, str | None]:
 
 
 def _choose(lm: Any, prepared: Any, request: Any) -> tuple[Any, str | None]:
-    engine, provider = execution._engine(lm, replace(prepared, request=request), False)
+    with error_boundary(lm.model):
+        engine, provider = execution._select_engine(lm, replace(prepared, request=request), False)
     with _tuning:
         if isinstance(engine, LM15Engine) and not hasattr(engine, "selfevolve_tuned"):
             _tune(engine)
@@ -48,9 +50,8 @@ def _choose(lm: Any, prepared: Any, request: Any) -> tuple[Any, str | None]:
 def _tune(engine: Any) -> None:
     addresses = dict(engine.config.base_urls or {})
     if "ollama" in addresses and not urlsplit(addresses["ollama"]).path.strip("/"):
-        addresses["ollama"] = (
-            f"{addresses['ollama'].rstrip('/')}/v1"  # LiteLLM wants it bare, and DSPy does not add this.
-        )
+        # LiteLLM wants the address bare, and DSPy does not add this.
+        addresses["ollama"] = f"{addresses['ollama'].rstrip('/')}/v1"
     engine.config = replace(engine.config, base_urls=addresses or None, max_connections=_MOST_CONNECTIONS)
     engine.router, engine._providers = lm15.LMRouter(engine.config), {}
     # It would search the whole environment for a proxy on every call.

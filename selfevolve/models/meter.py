@@ -106,7 +106,7 @@ class Meter:
     def stop(self, cause: BaseException) -> None:
         """Refuses every later call. Those in flight finish and are recorded."""
         reason = cause if isinstance(cause, Stop) else Cancelled("the run was stopped")
-        if self._reason is None and isinstance(reason, Cancelled) and self._in_flight:
+        if self._reason is None and isinstance(cause, KeyboardInterrupt) and self._in_flight:
             self._tell("Stopping once the calls in flight are recorded. Ctrl-C again quits now.")
         self._reason = self._reason or reason
         self._stopped.set()

@@ -14,7 +14,7 @@ import dspy
 from selfevolve.core.candidate import Candidate, component_lines
 from selfevolve.core.content import code_version, digest, to_json
 from selfevolve.core.errors import Declined, InputError
-from selfevolve.models import adapters
+from selfevolve.models import adapters, unmetered
 from selfevolve.models.connect import connect, missing_key
 from selfevolve.models.redaction import is_secret_name
 from selfevolve.models.spec import ModelSpec
@@ -33,6 +33,7 @@ class Winner(dspy.Module):
 
     def __init__(self, program: Any, lm: Any, adapter: adapters.AdapterByModel) -> None:
         super().__init__()
+        unmetered.install()
         self.program, self.task_lm, self.adapter = program, lm, adapter
 
     def forward(self, *args: Any, **inputs: Any) -> Any:

@@ -210,4 +210,6 @@ def test_a_wrong_or_absent_cluster_is_named(server, cli, monkeypatch):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         status, _, err = cli("run", config, "--cluster", f"tcp://127.0.0.1:{unused.getsockname()[1]}")
-    assert (status, "cannot be reached" in err) == (1, True)
+        assert (status, "cannot be reached" in err) == (1, True)
+        status, _, err = cli("run", config, "--cluster", f"tls://127.0.0.1:{unused.getsockname()[1]}")
+        assert (status, "TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE" in err) == (1, True)

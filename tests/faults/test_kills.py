@@ -27,7 +27,7 @@ def tables(folder):
 
 @pytest.mark.parametrize(("number", "optimizer"), list(enumerate(OPTIMIZERS)))
 def test_a_kill_at_any_moment_changes_no_result(server, cli, postgres, monkeypatch, figures, number, optimizer):
-    settings = {"optimizers": [optimizer], "concurrency": CONCURRENCY, "checkpoints": 2, "max_usd": 0.1}
+    settings = {"optimizers": [optimizer], "concurrency": CONCURRENCY, "checkpoints": 2, "max_usd": 0.3}
     if optimizer == "backtest":
         settings |= {"benchmarks": [{"name": "rules", "synthetic": 3000}], "budget": {}}
     if optimizer in ("mipro", "bootstrap", "simba"):
@@ -56,7 +56,7 @@ def test_a_kill_at_any_moment_changes_no_result(server, cli, postgres, monkeypat
         assert cli("run", config, "--out", name)[0] == 0
         assert tables(name) == tables("whole")
         assert needed <= len(server.billed) <= needed + CONCURRENCY
-        assert server.usd - 1e-9 <= bill(name) <= 0.1
+        assert server.usd - 1e-9 <= bill(name) <= 0.3
         twice += len(server.billed) - needed
     figures("Kills, over every optimizer and both archives", hits=len(kills), paid_twice=twice, outcome="same tables")
 

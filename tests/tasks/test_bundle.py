@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -66,3 +67,11 @@ def test_a_module_made_in_python_must_be_passed(server):
     mine = namespace["Program"]()
     loaded = se.load(Path("out", best.run.program), mine)
     assert loaded.dump_state() == best.program.dump_state() != mine.dump_state()
+
+
+def test_awaited_it_sends_the_same_too(server):
+    program = compare(server, ["spo"]).best().program
+    program(text="item 1")
+    asyncio.run(program.acall(text="item 1"))
+    called, awaited = (exchange.body for exchange in server.received[-2:])
+    assert (called, called["max_tokens"]) == (awaited, 200)

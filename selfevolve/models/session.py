@@ -25,6 +25,7 @@ from selfevolve.models.connect import Role, connection
 from selfevolve.models.embedder import Vectors, local_embedder
 from selfevolve.models.meter import Caller, Meter
 from selfevolve.models.roster import Roster
+from selfevolve.models.schemas import remember_schemas
 from selfevolve.models.spec import ModelSpec
 
 _SETTING = "selfevolve_job"
@@ -126,6 +127,7 @@ def _current_job() -> _Job | None:
 
 @cache
 def _install_hooks() -> None:
+    remember_schemas(lambda: dspy.settings.get(_SETTING))
     execute, execute_async = execution.execute, execution.aexecute
 
     @wraps(execute)

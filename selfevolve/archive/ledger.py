@@ -1,5 +1,6 @@
 """The record of model calls: what can be replayed, and what was billed."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -37,8 +38,8 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.find = Batcher(self._find_all)
-        self._write = Batcher(self._write_all)
+        turn = threading.Lock()
+        self.find, self._write = Batcher(self._find_all, turn), Batcher(self._write_all, turn)
 
     def add(self, entry: Row) -> None:
         self._write((_ADD, entry))

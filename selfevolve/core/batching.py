@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -18,12 +19,17 @@ class _Batch(Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    """The first thread into a batch waits for the batch before, and serves all that have joined it by then."""
+    """The first thread into a batch waits for the batch before, and serves all that have joined it by then.
 
-    def __init__(self, serve: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
+    Batchers of one resource share its `turn`, so that a batch keeps filling while another kind is served.
+    """
+
+    def __init__(
+        self, serve: Callable[[Sequence[Item]], Sequence[Result]], turn: AbstractContextManager[object]
+    ) -> None:
         self._serve = serve
         self._filling: _Batch[Item, Result] = _Batch()
-        self._joining, self._serving = threading.Lock(), threading.Lock()
+        self._joining, self._serving = threading.Lock(), turn
 
     def __call__(self, item: Item) -> Result:
         with self._joining:

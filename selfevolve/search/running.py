@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from selfevolve.core.budget import Budget, Cost
 from selfevolve.core.errors import SearchOver
+from selfevolve.core.memory import fewer_collections
 from selfevolve.search.dispatch import HANG_SECONDS, Dispatcher
 from selfevolve.search.guard import Guard, GuardLimits
 from selfevolve.search.proposals import Proposals
@@ -41,8 +42,9 @@ def dispatching(
     """`on_stop` is told of an error before the threads are waited for, so that it can hurry them."""
     dispatcher = Dispatcher(budget, workers, hang_seconds)
     try:
-        yield dispatcher
-        dispatcher.close()
+        with fewer_collections():
+            yield dispatcher
+            dispatcher.close()
     except BaseException as error:
         on_stop(error)
         dispatcher.abandon()

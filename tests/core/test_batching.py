@@ -13,7 +13,7 @@ def test_those_who_wait_share_one_trip_and_its_fate():
         released.wait()
         return [12 // item for item in items]
 
-    batcher = Batcher(serve)
+    batcher = Batcher(serve, threading.Lock())
     for later, expected in (([2, 3, 4], [6, 4, 3]), ([0, 2], [ZeroDivisionError] * 2)):
         batches.clear(), busy.clear(), released.clear()
         with ThreadPoolExecutor(4) as pool:

@@ -166,6 +166,7 @@ def execute(
     planned: Plan, out: Location, archive: Location = None, progress: bool = True, cluster: Any = None
 ) -> "Results":
     from selfevolve.api.results import Results
+    from selfevolve.report.files import holds_more
 
     money.refuse_what_cannot_finish(planned)
     if out is not None:
@@ -180,7 +181,7 @@ def execute(
             crew = Cluster(cluster, planned, opened, watcher)
         results = Results(Experiment(planned, opened, watcher, crew=crew).execute(), planned)
         record_contenders(opened.database, planned, results.record)
-    if out is not None:
+    if out is not None and not holds_more(Path(out), results.record):
         results.save(out)
     return results
 

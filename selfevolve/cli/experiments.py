@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
         say_json(asdict(preview)) if options.json else say(str(preview))
         return 0
     from selfevolve.api import ci
-    from selfevolve.report.files import run_rows
+    from selfevolve.report.files import holds_more, run_rows
 
     if options.fail_on and options.no_holdout:
         raise InputError("--fail-on needs a verdict, and --no-holdout gives none.")
@@ -36,8 +36,12 @@ def run(options: Namespace) -> int:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _wind_down)
     results = experiments.execute(plan, out, cluster=options.cluster)
-    say_json(run_rows(results.record)) if options.json else say(f"\n{results}\nResults are in {out}; open report.html.")
-    if not options.json:
+    if options.json:
+        say_json(run_rows(results.record))
+    elif holds_more(out, results.record):
+        say(f"{out} is unchanged: it holds runs that this start did not get to.")
+    else:
+        say(f"\n{results}\nResults are in {out}; open report.html.")
         _suggest_promotions(plan.config, results.record)
     if options.summary is not None:
         with options.summary.open("a", encoding="utf-8") as summary:

@@ -34,6 +34,14 @@ def write_results(folder: Path, record: ExperimentRecord, plan: Plan) -> None:
     write_views(folder, record)
 
 
+def holds_more(folder: Path, record: ExperimentRecord) -> bool:
+    """Whether an earlier start of this experiment left finished runs there, which this one did not get to."""
+    unfinished = {run.run for run in record.runs if run.status != "done"}
+    with suppress(InputError):
+        return bool(unfinished) and any(r.status == "done" and r.run in unfinished for r in read_record(folder).runs)
+    return False
+
+
 def write_views(folder: Path, record: ExperimentRecord) -> None:
     write_csv(folder / "runs.csv", list(RunRow.model_fields), run_rows(record))
     write_csv(folder / "curves.csv", [*RUN_KEY, *Point.model_fields], curve_rows(record))

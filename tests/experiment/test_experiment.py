@@ -111,3 +111,13 @@ def test_an_optimizer_that_breaks_loses_no_finished_run(server):
     with pytest.raises(se.RunFailed, match=r"buggy broke at test_experiment.py, line \d+. IndexError"):
         compare(server, ["spo", Buggy], out="out")
     assert [row["status"] for row in read_csv("out/runs.csv")] == ["done", "failed"]
+
+
+def test_a_start_that_fails_keeps_the_results_of_one_that_finished(server):
+    scale = [1]
+    benchmark = colour_benchmark(signal=lambda gold, answer: (gold.colour == answer.colour) / scale[0])
+    compare(server, ["spo"], benchmark, out="out")
+    finished, scale[0] = read_csv("out/runs.csv"), 0
+    with pytest.raises(se.RunFailed, match="ZeroDivisionError"):
+        compare(server, ["spo"], benchmark, out="out")
+    assert read_csv("out/runs.csv") == finished

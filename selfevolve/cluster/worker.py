@@ -1,6 +1,7 @@
 """Does one run, or its pilot, as a task on a Dask worker."""
 
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -46,8 +47,9 @@ class Result:
 
 
 def work(assignment: Assignment, job: Job) -> Result:
-    result = Result()
-    with Seat(get_worker(), assignment.start) as seat:
+    result, worker = Result(), get_worker()
+    _stop_profiler(worker)
+    with Seat(worker, assignment.start) as seat:
         try:
             seat.join()
             _work(assignment, job, seat, result)
@@ -85,6 +87,12 @@ def _work(assignment: Assignment, job: Job, seat: Seat, result: Result) -> None:
                 runner.execute(job.order, report)
             finally:
                 result.outcome = runner.outcome
+
+
+def _stop_profiler(worker: Any) -> None:
+    """Python 3.11 can freeze for good if its stacks are sampled while threads start or end (CPython issue 106883)."""
+    if sys.version_info < (3, 12) and "profile" in worker.periodic_callbacks:
+        worker.loop.add_callback(worker.periodic_callbacks["profile"].stop)
 
 
 def _open_archive(assignment: Assignment) -> Archive:

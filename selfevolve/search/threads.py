@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from selfevolve.core.code import is_users_file
+from selfevolve.core.memory import many_objects
 
 
 class Work:
@@ -46,7 +47,9 @@ class Work:
 
     def whereabouts(self) -> str:
         """The line of the user's code that it is at, or else the innermost line."""
-        stack = traceback.extract_stack(sys._current_frames().get(self._thread))
+        with many_objects():  # In Python 3.11, a collection within this call can deadlock.
+            frames = sys._current_frames()
+        stack = traceback.extract_stack(frames.get(self._thread))
         frame = next((frame for frame in reversed(stack) if is_users_file(frame.filename)), stack[-1])
         return f"{frame.name} ({Path(frame.filename).name}, line {frame.lineno})"
 

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import dspy
 import pytest
+from distributed import Worker
 
 import selfevolve as se
 from selfevolve.cluster.assignment import Assignment
@@ -122,6 +124,16 @@ def test_ctrl_c_on_a_local_cluster_keeps_every_call(server, cli):
     assert cli("run", config, "--out", "out")[0] == 0
     assert paid_twice(server) == 0
     assert sum(float(row["usd_billed"]) for row in read_csv("out/runs.csv")) == pytest.approx(server.usd)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Only Python 3.11 can deadlock in Dask's profiler.")
+def test_a_worker_does_not_sample_its_stacks_during_a_run(server, workers):
+    def metric(gold, answer):
+        (worker,) = Worker._instances
+        return not worker.periodic_callbacks["profile"].is_running()
+
+    table = compare(server, ["spo"], colour_benchmark(signal=metric), cluster=workers.address).table()
+    assert table.holdout[0] == 1
 
 
 def test_one_failure_stops_every_run(server, workers):

@@ -35,7 +35,6 @@ _imported: dict[str, str] = {}  # the hash that each of the user's modules had w
 class Assignment:
     """One benchmark of one start of an experiment."""
 
-    start: str
     experiment: str
     recorded_at: float  # which tells the experiment's archive from any other
     archive: str
@@ -50,12 +49,11 @@ class Assignment:
     parcel: bytes
 
     @classmethod
-    def write(cls, start: str, plan: Plan, entry: Entry, database: Database) -> Self:
+    def write(cls, plan: Plan, entry: Entry, database: Database) -> Self:
         fields = {name: getattr(plan.config, name) for name in Config.model_fields}
         config = Config.model_construct(**fields).model_copy(update={"benchmarks": (entry.given,)})
         settings = {k: v for k, v in dspy.settings.copy().items() if k in _PROGRAM_SETTINGS or k not in DEFAULT_CONFIG}
         return cls(
-            start=start,
             experiment=plan.id,
             recorded_at=_recorded_at(database, plan.id),
             archive=database.name,

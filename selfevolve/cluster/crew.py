@@ -1,5 +1,6 @@
 """Sends an experiment's runs to a cluster as Dask tasks, and follows them."""
 
+import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -34,14 +35,13 @@ class Cluster:
     def __init__(self, cluster: Any, plan: Plan, archive: Archive, watcher: Watcher) -> None:
         self._cluster, self._plan, self._archive, self._watcher = cluster, plan, archive, watcher
         self._start, self._closing = uuid4().hex, ExitStack()
-        self._assignments: dict[str, Future] = {}
+        self._assigned: set[str] = set()
         self._spent, self._unfinished = Cost(), len(plan.runs)
         self._manned_at, self._notes = time.monotonic(), set[str]()
 
     def __enter__(self) -> None: ...
 
     def __exit__(self, *_: object) -> None:
-        self._assignments.clear()
         self._closing.close()
 
     def pilot(self, position: int) -> float:
@@ -81,15 +81,14 @@ class Cluster:
 
     def _submit(self, position: int, order: Order | None) -> Future:
         plan, run = self._plan, self._plan.runs[position]
-        if (name := run.entry.task.name) not in self._assignments:
-            assignment = Assignment.write(self._start, plan, run.entry, self._archive.database)
-            # As a task's result it reaches each worker once, and unlike scattered data it outlives them.
-            key = f"assignment-{self._start}-{len(self._assignments)}"
-            self._assignments[name] = self._client.submit(_itself, assignment, key=key)
+        if (name := run.entry.task.name) not in self._assigned:
+            assignment = Assignment.write(plan, run.entry, self._archive.database)
+            _ask(self._client, "assign", self._start, name, pickle.dumps(assignment))
+            self._assigned.add(name)
         optimizer = next(index for index, known in enumerate(plan.optimizers) if known is run.optimizer)
         key = f"{'run' if order else 'pilot'}-{self._start}-{position}"
-        job = Job(run.id, optimizer, run.seed, order)
-        return self._client.submit(work, self._assignments[name], job, key=key, priority=-position)
+        job = Job(self._start, name, run.id, optimizer, run.seed, order)
+        return self._client.submit(work, job, key=key, priority=-position)
 
     def _follow(self, orders: Mapping[int, Order | None], handle: Callable[[int, Result], None]) -> None:
         pending: dict[Future, int] = {}
@@ -185,10 +184,6 @@ def _ask(client: Client, method: str, *arguments: Any) -> Any:
         return client.sync(getattr(client.scheduler, plugin.NAME), method=method, arguments=arguments)
     except Exception as error:
         raise Failed(f"The Dask scheduler is gone ({error}). Run it again to go on from here.") from error
-
-
-def _itself(assignment: Assignment) -> Assignment:
-    return assignment
 
 
 def _total(costs: Sequence[Sequence[float]]) -> Cost:

@@ -29,6 +29,10 @@ class Referees(SchedulerPlugin):
     def open_start(self, start: str, client: str, experiment: str, max_usd: float, billed: float) -> None:
         self._referees[start], self._owners[start] = Referee(Purse(max_usd, billed), self._send), (client, experiment)
 
+    def assign(self, start: str, benchmark: str, assignment: bytes) -> None:
+        """Kept here, not as a task's input, since Dask would then put every run on the one worker that has it."""
+        self._referees[start].assignments[benchmark] = assignment
+
     def standing(self, start: str) -> list[Any] | None:
         """The number of workers, then the fields of a `Standing`."""
         referee = self._referees.get(start)

@@ -38,6 +38,7 @@ class Referee:
         self._purse, self._send = purse, send
         self.workers: dict[str, str] = {}  # by seat
         self.stopped = False
+        self.assignments: dict[str, bytes] = {}  # by benchmark
         self._places: dict[str, _Places] = {}  # by endpoint, or by the key of a call
         self._held: dict[Ticket, float] = {}
         self._wanted: deque[tuple[Ticket, float]] = deque()
@@ -70,6 +71,9 @@ class Referee:
         for ticket in [ticket for ticket in self._held if ticket.seat == seat]:
             self.settle(ticket, self._held[ticket])
         self._fund()
+
+    def fetch(self, ticket: Ticket, benchmark: str) -> None:
+        self._answer(ticket, content=self.assignments[benchmark])
 
     def enter(self, ticket: Ticket, name: str, size: int) -> None:
         self._places.setdefault(name, _Places(size)).waiting.append(ticket)
@@ -113,5 +117,5 @@ class Referee:
                 self._answer(ticket, capped=str(reason))
             self._wanted.popleft()
 
-    def _answer(self, ticket: Ticket, **details: str) -> None:
+    def _answer(self, ticket: Ticket, **details: str | bytes) -> None:
         self._send(self.workers[ticket.seat], {"seat": ticket.seat, "number": ticket.number, **details})

@@ -12,6 +12,7 @@ from uuid import uuid4
 from distributed.core import Status
 
 from selfevolve.cluster.plugin import NAME
+from selfevolve.cluster.referee import Message
 from selfevolve.core.errors import Cancelled, Capped
 
 _WATCH_SECONDS = 0.25
@@ -26,7 +27,7 @@ class Seat:
         self.on_stop: Callable[[], None] = lambda: None
         self._worker, self._start, self._name = worker, start, uuid4().hex
         self._numbers = count()
-        self._answers: dict[int, SimpleQueue[str | None]] = {}
+        self._answers: dict[int, SimpleQueue[Message]] = {}
         self._reservation = threading.local()
         self._is_stopped = False
 
@@ -46,6 +47,9 @@ class Seat:
     def join(self) -> None:
         self._ask("join")
 
+    def fetch(self, benchmark: str) -> bytes:
+        return bytes(self._ask("fetch", benchmark=benchmark)["content"])
+
     def check(self) -> None:
         if self._is_stopped or self.is_cut_off:
             raise Cancelled("the experiment was stopped")
@@ -59,7 +63,7 @@ class Seat:
 
     def reserve(self, usd: float) -> None:
         if usd:
-            self._reservation.number = self._ask("reserve", usd=usd)
+            self._reservation.number = self._ask("reserve", usd=usd)["number"]
 
     def settle(self, reserved: float, billed: float) -> None:
         if reserved:
@@ -69,22 +73,22 @@ class Seat:
         message = {"op": NAME, "start": self._start, "seat": self._name, "number": number, "verb": verb}
         self._worker.loop.add_callback(self._worker.batched_send, {**message, "details": details})
 
-    def hear(self, number: int = -1, capped: str | None = None, stop: bool = False) -> None:
-        if stop:
+    def hear(self, message: Message) -> None:
+        if "stop" in message:
             self._is_stopped = True
             self.on_stop()
-        elif (answers := self._answers.get(number)) is not None:
-            answers.put(capped)
+        elif (answers := self._answers.get(message["number"])) is not None:
+            answers.put(message)
 
     @contextmanager
     def _place(self, name: str, size: int) -> Iterator[None]:
-        number = self._ask("enter", name=name, size=size)
+        number = self._ask("enter", name=name, size=size)["number"]
         try:
             yield
         finally:
             self.tell("exit", number, name=name)
 
-    def _ask(self, verb: str, **details: Any) -> int:
+    def _ask(self, verb: str, **details: Any) -> Message:
         number = next(self._numbers)
         answers = self._answers[number] = SimpleQueue()
         self.tell(verb, number, **details)
@@ -92,16 +96,16 @@ class Seat:
             while True:
                 self.check()
                 try:
-                    capped = answers.get(timeout=_WATCH_SECONDS)
+                    answer = answers.get(timeout=_WATCH_SECONDS)
                 except Empty:
                     continue
-                if capped is not None:
-                    raise Capped(capped)
-                return number
+                if "capped" in answer:
+                    raise Capped(answer["capped"])
+                return answer
         finally:
             del self._answers[number]
 
 
 def _hear(seat: str, **message: Any) -> None:
     if (listener := _seats.get(seat)) is not None:
-        listener.hear(**message)
+        listener.hear(message)

@@ -1,5 +1,6 @@
 """Does one run, or its pilot, as a task on a Dask worker."""
 
+import pickle
 import socket
 import sys
 import threading
@@ -31,6 +32,8 @@ _own = threading.local()
 
 @dataclass(frozen=True)
 class Job:
+    start: str
+    benchmark: str
     run: str
     optimizer: int  # its position in the config
     seed: int
@@ -46,13 +49,13 @@ class Result:
     stop: Stop | InputError | None = None
 
 
-def work(assignment: Assignment, job: Job) -> Result:
+def work(job: Job) -> Result:
     result, worker = Result(), get_worker()
     _stop_profiler(worker)
-    with Seat(worker, assignment.start) as seat:
+    with Seat(worker, job.start) as seat:
         try:
             seat.join()
-            _work(assignment, job, seat, result)
+            _work(_assignment(job, seat), job, seat, result)
         except Stop as stop:
             result.stop = type(stop)(*stop.args)  # without its causes, which may not travel
         except InputError as error:
@@ -104,12 +107,16 @@ def _open_archive(assignment: Assignment) -> Archive:
     return assignment.open_archive()
 
 
+def _assignment(job: Job, seat: Seat) -> Assignment:
+    if getattr(_own, "name", None) != (job.start, job.benchmark):
+        _own.assignment, _own.plan = pickle.loads(seat.fetch(job.benchmark)), None
+        _own.name = job.start, job.benchmark
+    assignment: Assignment = _own.assignment
+    return assignment
+
+
 def _plan(assignment: Assignment, archive: Archive) -> tuple[Plan, dict[str, Any]]:
-    if getattr(_own, "assignment", None) != assignment:
-        _own.assignment = _own.plan = None
-        _own.plan = assignment.rebuild(archive)
-        for source in _own.plan[0].entries[0].task.downloads():
-            weights.fetch(source)
-        _own.assignment = assignment
-    plan: tuple[Plan, dict[str, Any]] = _own.plan
-    return plan
+    plan, settings = _own.plan = _own.plan or assignment.rebuild(archive)
+    for source in plan.entries[0].task.downloads():
+        weights.fetch(source)
+    return plan, settings

@@ -87,10 +87,15 @@ def run(
 
 
 def plan(
-    config: ConfigSource, *, holdout: bool = True, overrides: Sequence[str] = (), archive: Location = None
+    config: ConfigSource,
+    *,
+    holdout: bool = True,
+    overrides: Sequence[str] = (),
+    archive: Location = None,
+    cluster: Any = None,
 ) -> Preview:
     """What a config would do and cost. Makes no model call, and needs no key, price or download."""
-    planned = load_plan(config, overrides, holdout=holdout, dry=True, archive=archive)
+    planned = load_plan(config, overrides, holdout=holdout, dry=True, archive=archive, cluster=cluster)
     money.refuse_what_cannot_finish(planned)
     return preview(planned)
 

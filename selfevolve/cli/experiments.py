@@ -23,7 +23,9 @@ from selfevolve.report.text import dollars, duration
 
 def run(options: Namespace) -> int:
     if options.dry_run:
-        preview = experiments.plan(options.config, holdout=not options.no_holdout, overrides=options.set)
+        preview = experiments.plan(
+            options.config, holdout=not options.no_holdout, overrides=options.set, cluster=options.cluster
+        )
         say_json(asdict(preview)) if options.json else say(str(preview))
         return 0
     from selfevolve.api import ci

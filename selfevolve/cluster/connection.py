@@ -31,7 +31,7 @@ def check(cluster: Any) -> None:
             raise InputError(f"A local cluster has at most {_MOST_LOCAL_WORKERS} workers.")
     elif cluster.startswith("local:") or not _ADDRESS.fullmatch(cluster):
         raise InputError(
-            f"{cluster!r} is no cluster. Give a scheduler's address, such as tcp://head:8786; or `local`, for a worker "
+            f"{cluster!r} is no cluster. Give a scheduler's address, such as tls://head:8786; or `local`, for a worker "
             "on each core of this machine; or `local:8`, for eight."
         )
 
@@ -49,7 +49,10 @@ def connected(cluster: Any, runs: int, archive: str) -> Iterator[Client]:
         try:
             client = Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, RuntimeError, TypeError) as error:
-            raise Failed(f"The Dask scheduler {cluster} cannot be reached: {_tls_problem(cluster) or error}") from error
+            cause = (
+                _tls_problem(cluster) or f"{error}. Check its address, and that both sides have the same TLS settings."
+            )
+            raise Failed(f"The Dask scheduler {cluster} cannot be reached: {cause}") from error
         with client:
             yield client
 
@@ -70,6 +73,7 @@ def _tls_problem(cluster: Any) -> str | None:
 def _local_cluster(workers: int, archive: str) -> Iterator[LocalCluster]:
     # A daemon could start no process for a metric, and Dask's environment would hold a local model to one core.
     settings = {"distributed.worker.daemon": False, "distributed.nanny.pre-spawn-environ": {}}
+    settings["distributed.worker.profile.enabled"] = False
     with (
         _script_hidden(),
         dask.config.set(settings),
@@ -79,6 +83,7 @@ def _local_cluster(workers: int, archive: str) -> Iterator[LocalCluster]:
             host="127.0.0.1",
             security=True,  # Without its throwaway certificate, any user of this machine could run code in it.
             dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # It would still take port 8787.
             memory_limit=None,
             silence_logs=logging.CRITICAL,
             preload=[_IGNORE_CTRL_C],

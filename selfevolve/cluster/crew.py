@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
@@ -24,6 +25,7 @@ from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.progress import Progress, Watcher
 from selfevolve.models.redaction import redact
 
+_SCHEDULER_GONE = "The Dask scheduler has gone, or dropped the runs. Once it and its workers are back, run this again."
 _POLL_SECONDS = 0.25
 _SECONDS_FOR_LAST_RESULTS = 1.0
 _SECONDS_BEFORE_MISSING_WORKERS = 5.0
@@ -141,14 +143,16 @@ class Cluster:
                     f"{error.allowed_failures + 1} workers died while they held {title}. It may need more memory."
                 )
             )
+        except CancelledError:
+            return Result(stop=Failed(_SCHEDULER_GONE))
         except Exception as error:
-            cause = redact(f"{type(error).__name__}: {error}")
+            cause = redact(f"{type(error).__name__}: {error}").partition("\n")[0]
             return Result(stop=Failed(f"The cluster lost {title} ({cause}). Run it again to go on from here."))
 
     def _standing(self) -> Standing:
         found = _ask(self._client, "standing", self._start)
         if found is None:
-            raise Failed("The Dask scheduler has been restarted. Run it again to go on from here.")
+            raise Failed(_SCHEDULER_GONE)
         standing, workers = Standing(*found[1:]), found[0]
         for text in standing.notes:
             self._note(text)
@@ -165,8 +169,8 @@ class Cluster:
             min(runs - self._unfinished + 1, runs),
             _total([self._spent, *(p[1:] for p in standing.progress)]),
         )
-        title, fraction = f"{standing.seats} on the cluster", done - number + 1
-        self._watcher.advanced(Progress(title, number, runs, "running", fraction, spent, "", standing.billed))
+        title, phase = (f"{standing.seats} at once", "running") if standing.seats else ("cluster", "waiting")
+        self._watcher.advanced(Progress(title, number, runs, phase, done - number + 1, spent, "", standing.billed))
 
     def _note(self, text: str) -> None:
         """Once, however many workers say it."""
@@ -183,7 +187,7 @@ def _ask(client: Client, method: str, *arguments: Any) -> Any:
     try:
         return client.sync(getattr(client.scheduler, plugin.NAME), method=method, arguments=arguments)
     except Exception as error:
-        raise Failed(f"The Dask scheduler is gone ({error}). Run it again to go on from here.") from error
+        raise Failed(_SCHEDULER_GONE) from error
 
 
 def _total(costs: Sequence[Sequence[float]]) -> Cost:

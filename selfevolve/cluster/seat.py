@@ -28,7 +28,7 @@ class Seat:
         self._worker, self._start, self._name = worker, start, uuid4().hex
         self._numbers = count()
         self._answers: dict[int, SimpleQueue[Message]] = {}
-        self._reservation = threading.local()
+        self._reservations: dict[int, int] = {}  # the ticket of each thread's call in flight
         self._is_stopped = False
 
     def __enter__(self) -> Self:
@@ -63,11 +63,11 @@ class Seat:
 
     def reserve(self, usd: float) -> None:
         if usd:
-            self._reservation.number = self._ask("reserve", usd=usd)["number"]
+            self._reservations[threading.get_ident()] = self._ask("reserve", usd=usd)["number"]
 
     def settle(self, reserved: float, billed: float) -> None:
         if reserved:
-            self.tell("settle", self._reservation.number, usd=billed)
+            self.tell("settle", self._reservations.pop(threading.get_ident()), usd=billed)
 
     def tell(self, verb: str, number: int = -1, **details: Any) -> None:
         message = {"op": NAME, "start": self._start, "seat": self._name, "number": number, "verb": verb}

@@ -16,7 +16,7 @@ from selfevolve.archive import database
 from selfevolve.archive.store import Archive
 from selfevolve.cluster.assignment import Assignment
 from selfevolve.cluster.seat import Seat
-from selfevolve.core.errors import Cancelled, InputError, Stop
+from selfevolve.core.errors import Cancelled, Failed, InputError, Stop
 from selfevolve.experiment.outcomes import Order, Outcome
 from selfevolve.experiment.plan import Plan, Run
 from selfevolve.experiment.runs import Runner
@@ -56,6 +56,8 @@ def work(job: Job) -> Result:
         try:
             seat.join()
             _work(_assignment(job, seat), job, seat, result)
+        except Failed as failure:
+            result.stop = Failed(f"On {socket.gethostname()}: {failure}")
         except Stop as stop:
             result.stop = type(stop)(*stop.args)  # without its causes, which may not travel
         except InputError as error:

@@ -48,7 +48,7 @@ class Experiment:
             except Failed as reason:
                 self._mark_unfinished("failed", str(reason))
             except KeyboardInterrupt:
-                self._mark_unfinished("interrupted", "Interrupted. Run it again to go on from here.")
+                self._mark_unfinished("interrupted", "Run it again to go on from here.")
             return self._conclude()
 
     @contextmanager

@@ -27,7 +27,8 @@ def preview(plan: Plan) -> Preview:
     config, expected = plan.config, 0.0
     runs_each = len(plan.optimizers) * len(config.seeds)
     labels, seeds = ", ".join(o.name for o in plan.optimizers), ", ".join(map(str, config.seeds))
-    lines = [f"{config.name}: {runs_each * len(config.benchmarks)} runs of {labels}; seeds {seeds}"]
+    runs = runs_each * len(config.benchmarks)
+    lines = [f"{config.name}: {runs} run{'s' * (runs > 1)} of {labels}; seeds {seeds}"]
     is_priced = all(entry.estimate.typical.usd for entry in plan.entries if entry.shares_money)
     shared = money.share(plan, {}) if is_priced and any(entry.shares_money for entry in plan.entries) else None
     for entry in plan.entries:

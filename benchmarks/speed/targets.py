@@ -1,6 +1,8 @@
 """What the project holds itself to. The model is priced and answers at once, and 16 calls are in flight."""
 
 import math
+import os
+from pathlib import Path
 from statistics import median
 
 import selfevolve as se
@@ -79,6 +81,8 @@ def replay_and_queries(model, sized):
     again = median_seconds(f"run {config}", REPEATS)
     assert model.calls == before + calls, "A finished experiment must make no call."
     yield within(f"`run` again, on a finished experiment of {calls:,} calls", again, 5)
+    # In an archive of its own, so that the rollouts below are all of one experiment.
+    yield within("The same with a metric of the user's own, so that every call is replayed", apart(replay, config), 5)
 
     with se.Archive() as archive:
         winner = archive.best("desk")
@@ -92,6 +96,14 @@ def replay_and_queries(model, sized):
     yield within(f"`se.Archive().best` on {size}, as a whole process", best, 1)
     for name, line in (("show", f"show {winner.id}"), ("history", "history desk")):
         yield within(f"`{name}` on {size}", median_seconds(line, 5), 1)
+
+
+def replay(config):
+    os.environ["SELFEVOLVE_ARCHIVE"] = "replayed.db"
+    Path("own.py").write_text("def metric(gold, answer):\n    return gold.team == answer.team\n")
+    line = f"run {config} --out replayed --set benchmarks.0.signal=own:metric"
+    command(line)
+    return median_seconds(line, REPEATS)
 
 
 def start_up(model, sized):

@@ -6,6 +6,7 @@ from collections import Counter
 from decimal import Decimal
 
 _NUMBER = re.compile(
+    r"(?=[-\u2212$\u20ac\u00a3\d.])"  # Only for speed: it skips the letters at once.
     r"(?P<sign>(?<![\w)])[-\u2212])?[$\u20ac\u00a3]?"
     r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,3}\b)?|(?<![\w.])\.\d+)"
     r"(?:/(?P<denominator>0*[1-9]\d*))?"
@@ -14,11 +15,21 @@ _SPACED = re.compile(r"^-?\d{1,3}(\s\d{3})+(?=([.,]\d+)?\D*$)|(?<=\d)[\u00a0\u20
 _DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d{1,3}(\.\d{3})+,\d+|0,\d+|\d+,(\d{1,2}|\d{4,}))(?!,?\d)")
 
 
+class _WithoutPunctuation(dict[int, int | None]):
+    """A table for `str.translate`, filled as characters are met."""
+
+    def __missing__(self, code: int) -> int | None:
+        self[code] = None if unicodedata.category(chr(code))[0] == "P" or chr(code) in "$+<=>^`|~" else code
+        return self[code]
+
+
+_WITHOUT_PUNCTUATION = _WithoutPunctuation()
+
+
 def normalise_answer(text: str) -> str:
     """As SQuAD does it: without letter case, punctuation, English articles or extra space."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    bare = "".join(char for char in folded if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~")
-    words = bare.split()
+    words = folded.translate(_WITHOUT_PUNCTUATION).split()
     # The answer `A` to a multiple-choice question, or `+`, must not equal an empty one.
     return " ".join([word for word in words if word not in ("a", "an", "the")] or words or folded.split())
 

@@ -85,8 +85,7 @@ class NormalisedMatch(GoldMatch):
 
     def compare(self, answer: Any, gold: Any) -> float:
         ours, theirs = as_text(answer), as_text(gold)
-        one, other = ((normalise_answer(text), last_number(text), _MARKS.findall(text)) for text in (ours, theirs))
-        return float(one == other)
+        return float(all(read(ours) == read(theirs) for read in (normalise_answer, last_number, _MARKS.findall)))
 
 
 class TokenF1(GoldMatch):

@@ -1,11 +1,11 @@
 """Does one run, or its pilot, as a task on a Dask worker."""
 
 import pickle
+import re
 import socket
 import sys
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ from selfevolve.models.meter import Meter
 from selfevolve.search.search import Milestone
 
 _SECONDS_BETWEEN_REPORTS = 0.5
+_NO_CONNECTIONS_LEFT = re.compile(r"too many (clients|connections)|connection slots are reserved")
 
 # Each thread has tasks of its own, which it uses for one run after another, as a single process does.
 _own = threading.local()
@@ -68,7 +69,7 @@ def work(job: Job) -> Result:
 
 
 def _work(assignment: Assignment, job: Job, seat: Seat, result: Result) -> None:
-    with _open_archive(assignment) as archive:
+    with _open_archive(assignment, seat) as archive:
         plan, settings = _plan(assignment, archive)
         meter = Meter(archive.ledger, seat, assignment.experiment, lambda text: seat.tell("note", text=text))
         seat.on_stop = lambda: meter.stop(Cancelled("the experiment was stopped"))
@@ -100,13 +101,18 @@ def _stop_profiler(worker: Any) -> None:
         worker.loop.add_callback(worker.periodic_callbacks["profile"].stop)
 
 
-def _open_archive(assignment: Assignment) -> Archive:
-    """The client has opened it, so a server that does not answer is only away."""
+def _open_archive(assignment: Assignment, seat: Seat) -> Archive:
+    """The client has opened it, so a server that does not answer is only away. A full one has room once a run ends."""
     deadline = time.monotonic() + database.PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(database.ArchiveAway):
+    while True:
+        try:
             return assignment.open_archive()
-    return assignment.open_archive()
+        except database.ArchiveAway as away:
+            if _NO_CONNECTIONS_LEFT.search(str(away)):
+                seat.tell("note", text="Runs are waiting for connections to the archive. Raise its max_connections.")
+            elif time.monotonic() > deadline:
+                raise
+            seat.check()
 
 
 def _assignment(job: Job, seat: Seat) -> Assignment:

@@ -5,10 +5,12 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import dspy
+import psycopg
 import pytest
 from distributed import Worker
 
@@ -134,6 +136,20 @@ def test_a_worker_does_not_sample_its_stacks_during_a_run(server, workers):
 
     table = compare(server, ["spo"], colour_benchmark(signal=metric), cluster=workers.address).table()
     assert table.holdout[0] == 1
+
+
+def test_runs_wait_for_a_connection_to_the_archive(server, workers, on_postgres):
+    config, taken = write_config(server, optimizers=["spo"]), []
+    with suppress(psycopg.OperationalError):
+        while True:
+            taken.append(psycopg.connect(on_postgres.url))
+    taken.pop().close()  # for the client
+    process = Forked("run", config, "--cluster", workers.address)
+    while "Raise its max_connections" not in process.said and process.is_alive():
+        time.sleep(0.05)
+    for connection in taken:
+        connection.close()
+    assert (process.status(), "Raise its max_connections" in process.said) == (0, True), process.said
 
 
 def test_one_failure_stops_every_run(server, workers):

@@ -58,7 +58,7 @@ def test_a_kill_at_any_moment_changes_no_result(server, cli, postgres, monkeypat
         assert needed <= len(server.billed) <= needed + CONCURRENCY
         assert server.usd - 1e-9 <= bill(name) <= 0.3
         twice += len(server.billed) - needed
-    figures("Kills, over every optimizer and both archives", hits=len(kills), paid_twice=twice, outcome="same tables")
+    figures("Kills, over every optimizer and both archives", hits=len(kills), twice=twice, outcome="same tables")
 
 
 def test_ctrl_c_keeps_every_call(server, cli, figures):

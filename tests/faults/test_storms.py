@@ -81,7 +81,7 @@ def test_a_storm_changes_no_result(server, figures, name):
     assert decisions(stormy) == decisions(calm)
     assert stormy.usd_billed.sum() >= server.usd - 1e-9
     assert (stormy.usd_billed.sum() > calm.usd_billed.sum() + 1e-9) == may_be_billed
-    figures(name, hits=hits.total(), paid_twice=len(server.billed) - needed, outcome="same tables")
+    figures(name, hits=hits.total(), twice=len(server.billed) - needed, outcome="same tables")
 
 
 def test_all_of_them_at_once_pass_no_cap(server, figures):
@@ -91,13 +91,12 @@ def test_all_of_them_at_once_pass_no_cap(server, figures):
         table = run(server, max_usd=0.03, concurrency=64)
     assert server.usd <= table.usd_billed.sum() <= 0.03
     assert table.holdout.isna().all()
-    figures(
-        "A mix of those, near the cap", hits=hits.total(), paid_twice=paid_twice(server), outcome="stops as `capped`"
-    )
+    figures("A mix of those, near the cap", hits=hits.total(), outcome="stops as `capped`")
 
 
 def test_a_reply_without_usage_counts_at_its_reservation(server, figures):
     calm = run(server, archive="calm.db")
+    server.billed.clear()
     hits = storm(server, lambda answer: Reply(answer, usage=False), 0.3)
     table = run(server)
     assert list(table.holdout) == list(calm.holdout)

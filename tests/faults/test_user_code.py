@@ -54,9 +54,9 @@ def test_a_broken_metric_stops_the_run_and_a_mended_one_replays_it(server, stuck
     broken.clear()
     mended = compare(server, benchmark=colour_benchmark(signal=metric), **SWEEP).table()
     assert paid_twice(server) == 0
+    figures(f"A metric {name}", hits=1, outcome="stops; same tables once mended")
     fresh = compare(server, benchmark=colour_benchmark(signal=metric), archive="fresh.db", **SWEEP).table()
     assert decisions(mended) == decisions(fresh)
-    figures(f"A metric {name}", hits=1, outcome="stops; same tables once mended")
 
 
 def test_a_signal_of_the_users_own_is_held_to_the_same(server):

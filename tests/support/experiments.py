@@ -88,5 +88,5 @@ def wait_for_calls(server, count, process=None):
 
 def paid_twice(server):
     """How many task calls the server was paid for again."""
-    texts = [(e.body["model"], e.text) for e in server.billed if e.role == "task"]
+    texts = [(e.body["model"], e.body.get("temperature"), e.text) for e in server.billed if e.role == "task"]
     return len(texts) - len(set(texts))

@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 # A failure to connect comes without an SQLSTATE.
 _REFUSAL = re.compile(r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied for")
-_CROWDED = re.compile(r"too many (clients|connections)|connection slots")
+CROWDED = re.compile(r"too many (clients|connections)|connection slots")
 
 
 class Postgres:
@@ -63,7 +63,7 @@ class Postgres:
     def remedy(self, error: DBAPIError) -> str | None:
         if state := getattr(error.orig, "sqlstate", None):
             return next((remedy for start, remedy in _REMEDIES.items() if state.startswith(start)), None)
-        if _CROWDED.search(str(error.orig)):
+        if CROWDED.search(str(error.orig)):
             return _REMEDIES["53"]
         is_lost = error.connection_invalidated or isinstance(error, OperationalError)
         return _AWAY if is_lost and not _REFUSAL.search(str(error.orig)) else None

@@ -1,7 +1,6 @@
 """Does one run, or its pilot, as a task on a Dask worker."""
 
 import pickle
-import re
 import socket
 import sys
 import threading
@@ -13,6 +12,7 @@ import dspy
 from distributed import Reschedule, get_worker
 
 from selfevolve.archive import database
+from selfevolve.archive.postgres import CROWDED
 from selfevolve.archive.store import Archive
 from selfevolve.cluster.assignment import Assignment
 from selfevolve.cluster.seat import Seat
@@ -25,7 +25,6 @@ from selfevolve.models.meter import Meter
 from selfevolve.search.search import Milestone
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_NO_CONNECTIONS_LEFT = re.compile(r"too many (clients|connections)|connection slots are reserved")
 
 # Each thread has tasks of its own, which it uses for one run after another, as a single process does.
 _own = threading.local()
@@ -108,7 +107,7 @@ def _open_archive(assignment: Assignment, seat: Seat) -> Archive:
         try:
             return assignment.open_archive()
         except database.ArchiveAway as away:
-            if _NO_CONNECTIONS_LEFT.search(str(away)):
+            if CROWDED.search(str(away)):
                 seat.tell("note", text="Runs are waiting for connections to the archive. Raise its max_connections.")
             elif time.monotonic() > deadline:
                 raise

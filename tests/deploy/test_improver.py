@@ -156,7 +156,7 @@ def test_steps_and_tool_calls_are_limited_for_each_question(server, limit, steps
     assert (len(server.received), len(used)) == (3 * steps, 3 * tool_calls)
 
 
-def test_a_schedule_reads_the_data_again_and_outlives_a_broken_file(server, caplog):
+def test_a_schedule_reads_the_data_again_and_outlives_a_broken_file(server, caplog, monkeypatch):
     configure(server, schedule="continuous", every=0.01, target=0.01)
     stop, rounds = threading.Event(), []
 
@@ -167,6 +167,7 @@ def test_a_schedule_reads_the_data_again_and_outlives_a_broken_file(server, capl
         elif len(rounds) == 3:
             stop.set()
 
-    caplog.handler.addFilter(lambda record: write_csv("colours.csv", items(151)) or True)
+    # The handler outlives this test, and so would a filter that was added to it.
+    monkeypatch.setattr(caplog.handler, "filters", [lambda record: write_csv("colours.csv", items(151)) or True])
     se.improve("config.yaml", progress=False, on_round=note, stop=stop)
     assert rounds == ["target met", "nothing new", "target met"] and "colours.csv" in caplog.text

@@ -10,6 +10,8 @@ from distributed import Client, LocalCluster
 
 class Workers:
     def __init__(self, count, **environment):
+        # A worker that replaces a dead one would inherit the archive of whichever test is running.
+        environment = {"SELFEVOLVE_ARCHIVE": "", **environment}
         self._options = {"n_workers": count, "threads_per_worker": 1, "env": environment}
 
     def __enter__(self):

@@ -23,6 +23,7 @@ from selfevolve.experiment.crew import Receiver
 from selfevolve.experiment.outcomes import Order
 from selfevolve.experiment.plan import Plan
 from selfevolve.experiment.progress import Progress, Watcher
+from selfevolve.models.meter import WINDING_DOWN
 from selfevolve.models.redaction import redact
 
 _SCHEDULER_GONE = "The Dask scheduler has gone, or dropped the runs. Once it and its workers are back, run this again."
@@ -122,7 +123,7 @@ class Cluster:
     def _wind_down(self, pending: dict[Future, int], wait_a_little: Callable[[], object], error: BaseException) -> None:
         """Waits for the runs that have begun, whose calls in flight are paid for."""
         if isinstance(error, KeyboardInterrupt):
-            self._note("Stopping once the calls in flight are recorded. Ctrl-C again quits now.")
+            self._note(WINDING_DOWN)
         self._tell(self._client, "stop_start")
         busy_at = time.monotonic()
         with suppress(Failed):

@@ -49,6 +49,11 @@ class Config(Settings):
     concurrency: PositiveInt = Field(default=16, le=1024)
     hang_seconds: PositiveFloat = HANG_SECONDS
 
+    @property
+    def compares_curves(self) -> bool:
+        """Whether the report needs the resampled scores of every checkpoint."""
+        return self.reference is not None or self.reach is not None
+
 
 def read_config(path: Path, assignments: Sequence[str] = ()) -> dict[str, Any]:
     """The file's content. Each `KEY=VALUE` sets a dotted path, such as `budget.rollouts`, to a YAML value."""

@@ -48,8 +48,7 @@ class FinishedRuns:
             return None
         if entry.task.particulars is None:
             return None
-        wants_curves = plan.config.reference is not None or plan.config.reach is not None
-        terms = [order.budget, order.set_aside, plan.holdout, wants_curves, astuple(self._manner)]
+        terms = [order.budget, order.set_aside, plan.holdout, plan.config.compares_curves, astuple(self._manner)]
         return digest([entry.given, entry.task.particulars, versions(), terms], 32)
 
     @cached_property

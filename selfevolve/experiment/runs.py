@@ -118,8 +118,7 @@ class Runner:
             for number, (spent, incumbent) in enumerate(checkpoints(state.timeline, plan.config.checkpoints), start=1):
                 reach = scoring.score(incumbent, "holdout") if plan.holdout else None
                 curve.append(Point(checkpoint=number, candidate=incumbent.id, holdout=reach, **spent._asdict()))
-            is_wanted = plan.config.reference is not None or plan.config.reach is not None
-            earlier = [self._candidates[point.candidate] for point in curve if is_wanted]
+            earlier = [self._candidates[point.candidate] for point in curve if plan.config.compares_curves]
             self._judged = scoring.judge(state.incumbent, earlier) if plan.holdout else None
             record.grades = scoring.grade(state.incumbent, holdout=plan.holdout)
         record.validation, record.curve = validation, curve

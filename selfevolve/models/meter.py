@@ -24,6 +24,7 @@ from selfevolve.models.limits import Limits, ProcessLimits
 
 Reply = dict[str, Any]
 
+WINDING_DOWN = "Stopping once the calls in flight are recorded. Ctrl-C again quits now."
 _SECONDS_BETWEEN_WRITES = 0.5
 _log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ class Meter:
         """Refuses every later call. Those in flight finish and are recorded."""
         reason = cause if isinstance(cause, Stop) else Cancelled("the run was stopped")
         if self._reason is None and isinstance(cause, KeyboardInterrupt) and self._in_flight:
-            self._tell("Stopping once the calls in flight are recorded. Ctrl-C again quits now.")
+            self._tell(WINDING_DOWN)
         self._reason = self._reason or reason
         self._stopped.set()
 
